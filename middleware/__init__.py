@@ -1,0 +1,1 @@
+"""Middleware shipped with neuro_net."""

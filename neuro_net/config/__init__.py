@@ -1,0 +1,1 @@
+"""Reads registry files and settings into frozen, validated specs."""

@@ -1,0 +1,157 @@
+"""The one contract: a Turn goes in, and Events stream out until a Final or an Error."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, ClassVar, Literal, Self
+
+from neuro_net.errors import Code, TurnError
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    """One message from a user to a network."""
+
+    network: str
+    text: str
+    sly_data: Json = field(default_factory=dict, repr=False)
+    chat_context: Json | None = None
+    """The `chat_context` of the previous Final, to continue that conversation."""
+    tokens: bool = True
+    """Send the answer as Token events while it is written."""
+    activity: bool = False
+    """Send a Progress with structure `{"activity": "started" | "finished"}` around each agent and tool."""
+    trace: bool = False
+    """Send Message, ToolCall, ToolResult and MiddlewareRun events."""
+    timeout: float | None = None
+
+
+@dataclass(slots=True)
+class Usage:
+    """What models were asked to do. A total also lists each agent's and each model's own share."""
+
+    model_calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    total_tokens: int = 0
+    cost: float = 0.0
+    """In US dollars, for the models whose price is known."""
+    agents: dict[str, "Usage"] = field(default_factory=dict)
+    models: dict[str, "Usage"] = field(default_factory=dict)
+    """By `provider:model`."""
+
+    def add(self, other: "Usage") -> None:
+        self.model_calls += other.model_calls
+        self.input_tokens += other.input_tokens
+        self.output_tokens += other.output_tokens
+        self.total_tokens += other.total_tokens
+        self.cost += other.cost
+        for mine, theirs in ((self.agents, other.agents), (self.models, other.models)):
+            for name, share in theirs.items():
+                mine.setdefault(name, Usage()).add(share)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class BaseEvent:
+    type: ClassVar[str]
+    origin: tuple[str, ...] = ()
+    """The path of agent names, from the front man down."""
+    instances: tuple[int, ...] = ()
+    """For each name in `origin`, which of its calls in this turn is meant, from 1. Empty on tokens."""
+
+    def to_json(self) -> Json:
+        return {"type": self.type, **asdict(self)}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Token(BaseEvent):
+    type: ClassVar[str] = "token"
+    text: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Progress(BaseEvent):
+    type: ClassVar[str] = "progress"
+    text: str = ""
+    structure: Json | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Message(BaseEvent):
+    """A message to or from an agent's model, or a note that middleware wrote in the journal."""
+
+    type: ClassVar[str] = "message"
+    role: Literal["system", "user", "assistant", "note"]
+    text: str
+    structure: Json | None = None
+    usage: Usage | None = None
+    """Set on an agent's answer alone: what the agent and those below it used."""
+    seconds: float = 0.0
+    """Set with `usage`: how long the agent worked."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ToolCall(BaseEvent):
+    """The agent at `origin` calls a tool, which may be another agent."""
+
+    type: ClassVar[str] = "tool_call"
+    id: str
+    tool: str
+    args: Json
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ToolResult(BaseEvent):
+    type: ClassVar[str] = "tool_result"
+    id: str
+    tool: str
+    text: str
+    failed: bool = False
+    seconds: float = 0.0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class MiddlewareRun(BaseEvent):
+    """One hook of one middleware ran."""
+
+    type: ClassVar[str] = "middleware"
+    name: str
+    hook: str
+    effect: Literal["passed", "changed", "blocked", "jumped"]
+    seconds: float
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Final(BaseEvent):
+    type: ClassVar[str] = "final"
+    text: str
+    structure: Json | None = None
+    sly_data: Json = field(default_factory=dict, repr=False)
+    usage: Usage = field(default_factory=Usage)
+    session_id: str | None = None
+    chat_context: Json = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Error(BaseEvent):
+    type: ClassVar[str] = "error"
+    code: Code
+    message: str
+    error_id: str
+    retry_after: float | None = None
+
+    @classmethod
+    def of(cls, error: TurnError, origin: tuple[str, ...] = ()) -> Self:
+        return cls(
+            origin=origin,
+            code=error.code,
+            message=error.message,
+            error_id=error.error_id,
+            retry_after=error.retry_after,
+        )
+
+    def exception(self) -> TurnError:
+        return TurnError(self.code, self.message, error_id=self.error_id, retry_after=self.retry_after)
+
+
+Event = Token | Progress | Message | ToolCall | ToolResult | MiddlewareRun | Final | Error

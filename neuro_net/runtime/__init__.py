@@ -1,0 +1,1 @@
+"""Compiles a spec into agents, and runs turns on them."""

@@ -1,0 +1,1 @@
+"""Translates between wire protocols and the service."""

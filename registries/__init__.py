@@ -1,0 +1,1 @@
+"""Example networks, with their tools and middleware."""
