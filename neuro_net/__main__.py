@@ -1,0 +1,3 @@
+from neuro_net.cli import main
+
+main()

@@ -1,0 +1,45 @@
+"""The `neuro-net` command. Each subcommand is a module that imports what is slow only when it runs."""
+
+from typing import Annotated
+
+import typer
+
+from neuro_net.cli import serve
+from neuro_net.cli.exits import Exit, print_problems
+from neuro_net.errors import ConfigError
+
+app = typer.Typer(
+    help="Serve networks of AI agents, described in HOCON, and chat with them.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    # Python's own tracebacks never show locals, which may hold keys and sly_data.
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+app.command("serve")(serve.serve)
+
+
+def print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"neuro-net {version('neuro-net')}")
+        raise typer.Exit
+
+
+@app.callback()
+def options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    try:
+        app(prog_name="neuro-net")
+    except ConfigError as error:
+        print_problems(error.problems)
+        raise SystemExit(Exit.BAD_CONFIG) from None

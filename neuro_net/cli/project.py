@@ -1,0 +1,32 @@
+"""What the commands that work on a local project share: its settings, and the log."""
+
+import logging
+import os
+from typing import Annotated, Any
+
+import typer
+
+from neuro_net.config.settings import PREFIX, Settings
+
+RegistryArgument = Annotated[
+    str | None,
+    typer.Argument(
+        metavar="REGISTRY",
+        help="A manifest, a folder or one network file. "
+        "Default: AGENT_MANIFEST_FILE, then ./registries, then the bundled examples.",
+    ),
+]
+
+
+def load_settings(registry: str | None, **given: Any) -> Settings:
+    """Take each setting from `given`, else the environment, else the project's .env."""
+    from neuro_net.config.registry import Registry
+
+    Registry.locate(registry or os.environ.get(PREFIX + "REGISTRY") or None).load_env()
+    return Settings.load(registry=registry, **given)
+
+
+def log_to_stderr(level: str) -> None:
+    # Libraries stay at warning: their debug logs hold requests, with keys and message text.
+    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    logging.getLogger("neuro_net").setLevel(level.upper())
