@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
-from neuro_net.cli import serve
+from neuro_net.cli import chat, listing, serve, validate
 from neuro_net.cli.exits import Exit, print_problems
-from neuro_net.errors import ConfigError
+from neuro_net.errors import ConfigError, Problem, TurnError
 
 app = typer.Typer(
     help="Serve networks of AI agents, described in HOCON, and chat with them.",
@@ -17,7 +17,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
+app.command("chat")(chat.chat)
 app.command("serve")(serve.serve)
+app.command("validate")(validate.validate)
+app.command("list")(listing.list_networks)
 
 
 def print_version(asked: bool) -> None:
@@ -43,3 +46,6 @@ def main() -> None:
     except ConfigError as error:
         print_problems(error.problems)
         raise SystemExit(Exit.BAD_CONFIG) from None
+    except TurnError as error:
+        print_problems([Problem(f"error: {error.message}")])
+        raise SystemExit(Exit.of(error.code)) from None

@@ -6,7 +6,8 @@ from dataclasses import replace
 from enum import IntEnum
 from pathlib import Path
 
-from neuro_net.errors import Problem
+from neuro_net.console.printable import printable
+from neuro_net.errors import Code, Problem
 
 
 class Exit(IntEnum):
@@ -14,10 +15,14 @@ class Exit(IntEnum):
     FAILED = 1
     BAD_CONFIG = 2
 
+    @classmethod
+    def of(cls, code: Code) -> "Exit":
+        return cls.BAD_CONFIG if code in (Code.NOT_FOUND, Code.BROKEN_NETWORK) else cls.FAILED
+
 
 def print_problems(problems: Iterable[Problem]) -> None:
     here = Path.cwd()
     for problem in problems:
         if problem.file and problem.file.is_relative_to(here):
             problem = replace(problem, file=problem.file.relative_to(here))
-        print(problem, file=sys.stderr)
+        print(printable(str(problem)), file=sys.stderr)

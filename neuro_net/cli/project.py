@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from neuro_net.config.settings import PREFIX, Settings
+from neuro_net.console.printable import printable
 
 RegistryArgument = Annotated[
     str | None,
@@ -26,7 +27,14 @@ def load_settings(registry: str | None, **given: Any) -> Settings:
     return Settings.load(registry=registry, **given)
 
 
+class _PrintableFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return printable(super().format(record))  # An exception's text may come from a model.
+
+
 def log_to_stderr(level: str) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_PrintableFormatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
     # Libraries stay at warning: their debug logs hold requests, with keys and message text.
-    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    logging.basicConfig(level=logging.WARNING, handlers=[handler])
     logging.getLogger("neuro_net").setLevel(level.upper())

@@ -1,0 +1,74 @@
+"""The server that a command talks to: one that is named, or a private one for a local registry."""
+
+import os
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from neuro_net.cli.project import load_settings, log_to_stderr
+from neuro_net.config.settings import PREFIX
+from neuro_net.errors import ConfigError, Problem
+
+if TYPE_CHECKING:
+    from neuro_net.client import Client
+
+RegistryOption = Annotated[
+    str | None,
+    typer.Option(metavar="PATH", help="A manifest, a folder or one network file, to serve privately."),
+]
+ServerOption = Annotated[
+    str | None, typer.Option(metavar="HOST:PORT", help="A running server's gRPC address.")
+]
+TlsOption = Annotated[bool, typer.Option("--tls", help="Reach --server over TLS.")]
+TlsCaOption = Annotated[
+    str | None, typer.Option(metavar="FILE", help="Reach --server over TLS, and trust this PEM certificate.")
+]
+ApiKeyOption = Annotated[
+    str | None, typer.Option(metavar="KEY", envvar=PREFIX + "API_KEY", help="The key to show to --server.")
+]
+
+
+@dataclass(frozen=True)
+class Connection:
+    client: "Client"
+    bundled: bool = False
+    """The networks are the examples that come with neuro_net."""
+    problems: Mapping[str, Sequence[Problem]] = field(default_factory=dict)
+    """Why each broken network did not load. Only a private server tells."""
+
+
+@dataclass(frozen=True)
+class Target:
+    registry: str | None
+    server: str | None
+    tls: bool | str
+    api_key: str | None = field(repr=False)
+
+    def __post_init__(self) -> None:
+        if self.server is not None and self.registry is not None:
+            raise ConfigError("give --registry or --server, not both")
+        if self.server is None and self.tls:
+            raise ConfigError("--tls and --tls-ca need --server")
+
+    @asynccontextmanager
+    async def connect(self) -> AsyncIterator[Connection]:
+        from neuro_net.client import Client
+
+        if self.server is not None:
+            async with Client(self.server, tls=self.tls, api_key=self.api_key) as client:
+                yield Connection(client)
+            return
+
+        # These settings describe the public server, and must not open this one to others.
+        settings = load_settings(self.registry, host="127.0.0.1", grpc_port=0, grace_seconds=1)
+        settings = replace(settings, auth=None, tls_cert=None, tls_key=None)
+        log_to_stderr(settings.log_level if os.environ.get(PREFIX + "LOG_LEVEL") else "warning")
+
+        from neuro_net.config.registry import Registry
+        from neuro_net.server import Server
+
+        async with Server.start(settings) as server, Client(server.grpc_address) as client:
+            yield Connection(client, Registry.locate(settings.registry).bundled, server.service.problems)

@@ -1,0 +1,93 @@
+"""A conversation with one network, and the commands that steer it."""
+
+from contextlib import aclosing
+from dataclasses import dataclass, field
+
+from rich import box
+from rich.table import Table
+
+from neuro_net.client import Client
+from neuro_net.console.printable import one_line
+from neuro_net.console.views import View
+from neuro_net.events import Error, Final, Json, Usage
+
+COMMANDS = {
+    "/help": "Show this help.",
+    "/new": "Start a new conversation.",
+    "/trace": "Show or hide messages, tool calls and middleware.",
+    "/usage": "Show this conversation's model calls, tokens and cost.",
+    "/quit": "Leave.",
+}
+_KEYS = {
+    "Ctrl-C": "Cancel the turn, or clear the line.",
+    "Ctrl-D": "Leave.",
+    "Alt-Enter": "Break the line.",
+    "Tab": "Complete a command or a sample question.",
+    "Up, Ctrl-R": "Recall or search earlier messages.",
+}
+
+
+@dataclass
+class Conversation:
+    client: Client
+    network: str
+    view: View
+    given_sly_data: Json = field(repr=False)
+    trace: bool
+
+    def __post_init__(self) -> None:
+        self._begin()
+
+    def _begin(self) -> None:
+        self._sly_data = dict(self.given_sly_data)
+        self._chat_context: Json | None = None
+        self._usage = Usage()
+
+    async def say(self, text: str) -> Error | None:
+        """Run one turn. One that fails or is cancelled leaves the conversation as it was."""
+        events = self.client.stream(
+            self.network,
+            text,
+            sly_data=self._sly_data,
+            chat_context=self._chat_context,
+            trace=self.trace,
+            activity=self.view.wants_activity,
+        )
+        with self.view.turn():
+            async with aclosing(events):
+                async for event in events:
+                    self.view.show(event)
+        if isinstance(event, Error):
+            return event
+        assert isinstance(event, Final)
+        self._sly_data |= event.sly_data
+        self._chat_context = event.chat_context
+        self._usage.add(event.usage)
+        return None
+
+    def obey(self, command: str) -> None:
+        """Carry out any of COMMANDS but /quit."""
+        terminal = self.view.terminal
+        match command:
+            case "/help":
+                for name, meaning in (COMMANDS | _KEYS).items():
+                    terminal.note(f"{name:<12}{meaning}", "none")
+            case "/new":
+                self._begin()
+                terminal.note("This is a new conversation.")
+            case "/trace":
+                self.trace = not self.trace
+                terminal.note(f"Trace is {'on' if self.trace else 'off'}.")
+            case "/usage":
+                terminal.notes.print(_usage_table(self._usage))
+
+
+def _usage_table(total: Usage) -> Table:
+    table = Table("Agent", box=box.SIMPLE, show_edge=False, pad_edge=False)
+    for heading in ("Model calls", "Tokens in", "Tokens out", "Cost"):
+        table.add_column(heading, justify="right")
+    for name, usage in (*total.agents.items(), ("Total", total)):
+        counts = (f"{count:,}" for count in (usage.model_calls, usage.input_tokens, usage.output_tokens))
+        cost = f"${usage.cost:.4f}" if usage.cost else "-"  # Zero may stand for an unknown price.
+        table.add_row(one_line(name), *counts, cost, style="bold" if usage is total else None)
+    return table
