@@ -73,7 +73,7 @@ class _Asides(io.RawIOBase):
 @contextmanager
 def claim_terminal() -> Iterator[Terminal]:
     """Keep standard output for answers from here on: a private server runs users' code in this process."""
-    stdout = open(os.dup(1), "w", encoding=sys.stdout.encoding, errors="backslashreplace")  # noqa: SIM115
+    stdout = os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding, errors="backslashreplace")
     os.dup2(2, 1)  # For child processes and extension modules, which know nothing of sys.stdout.
     terminal = Terminal(stdout, sys.stderr)
     asides = _Asides(terminal)
