@@ -1,0 +1,1 @@
+"""The tools, middleware and offline script of the tour."""
