@@ -1,0 +1,141 @@
+"""Clients of a neuro_net server, for async code and for plain code."""
+
+import builtins
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
+from contextlib import aclosing
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+
+from neuro_net.chatting import Chatting
+from neuro_net.descriptions import NetworkInfo, NodeInfo
+from neuro_net.errors import Code, TurnError
+from neuro_net.events import Error, Event, Final, Turn
+from neuro_net.transports.grpc.codec import decode, decode_event, encode, utf8
+from neuro_net.transports.grpc.connection import BlockingConnection, Connection, Tls
+from neuro_net.v1 import agents_pb2 as pb
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+DEFAULT_ADDRESS = "127.0.0.1:30011"
+
+
+class Client(Chatting):
+    """Talks to a server over gRPC. `tls` is True to trust the public authorities, or a CA file's path.
+
+    A stream ends in a Final or an Error, whatever goes wrong. The other methods raise TurnError.
+    """
+
+    _connection_class = Connection
+
+    def __init__(
+        self, address: str = DEFAULT_ADDRESS, *, tls: Tls = False, api_key: str | None = None
+    ) -> None:
+        self._connection = self._connection_class(address, tls, api_key)
+        self.address = self._connection.address
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    async def aclose(self) -> None:
+        """Hang up, which cancels the turns still running."""
+        await self._connection.close()
+
+    async def list(self) -> builtins.list[NetworkInfo]:
+        """List the public networks."""
+        reply = await self._connection.ask("List", pb.ListRequest())
+        return [decode(each) for each in reply.networks]
+
+    async def describe(self, network: str) -> NetworkInfo:
+        """Describe one network, public or not."""
+        reply = await self._connection.ask("Describe", pb.DescribeRequest(network=utf8(network).decode()))
+        described: NetworkInfo = decode(reply)
+        return described
+
+    async def connectivity(self, network: str) -> builtins.list[NodeInfo]:
+        """List a network's agents and tools, depth first from the front man."""
+        request = pb.ConnectivityRequest(network=utf8(network).decode())
+        reply = await self._connection.ask("Connectivity", request)
+        return [decode(each) for each in reply.nodes]
+
+    async def run(self, turn: Turn) -> AsyncGenerator[Event]:
+        # The last event waits for the end of the call, so a caller who stops there does not cancel it.
+        last: Final | Error | None = None
+        try:
+            async with aclosing(
+                self._connection.chat(encode(turn, pb.ChatRequest), turn.timeout)
+            ) as messages:
+                async for message in messages:
+                    event = decode_event(message)
+                    if isinstance(event, Final | Error):
+                        last = event
+                    elif event is not None:
+                        yield event
+        except TurnError as error:
+            last = last or Error.of(error)
+        yield last or Error.of(TurnError(Code.INTERNAL, f"the server at {self.address} gave no answer"))
+
+
+class _BlockingClient(Client):
+    _connection_class = BlockingConnection
+
+
+def _finish(awaitable: Awaitable[T]) -> T:
+    """Run to its end something that blocks and never suspends."""
+    try:
+        next(awaitable.__await__())
+    except StopIteration as stop:
+        result: T = stop.value
+        return result
+    raise RuntimeError("a blocking call tried to wait on an event loop")
+
+
+def _blocking(method: Callable[Concatenate[Client, P], Awaitable[T]]) -> Callable[Concatenate[Any, P], T]:
+    @wraps(method)
+    def call(self: "SyncClient", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return _finish(method(self._client, *args, **kwargs))
+
+    return call
+
+
+def _iterating(
+    method: Callable[Concatenate[Client, P], AsyncGenerator[T]],
+) -> Callable[Concatenate[Any, P], Generator[T]]:
+    @wraps(method)
+    def call(self: "SyncClient", /, *args: P.args, **kwargs: P.kwargs) -> Generator[T]:
+        items = method(self._client, *args, **kwargs)
+        try:
+            while True:
+                yield _finish(anext(items))
+        except StopAsyncIteration:
+            return
+        finally:
+            _finish(items.aclose())
+
+    return call
+
+
+class SyncClient:
+    """A Client without `await`. It uses no event loop, so it also works where one is running."""
+
+    def __init__(
+        self, address: str = DEFAULT_ADDRESS, *, tls: Tls = False, api_key: str | None = None
+    ) -> None:
+        self._client = _BlockingClient(address, tls=tls, api_key=api_key)
+        self.address = self._client.address
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    close = _blocking(Client.aclose)
+    list = _blocking(Client.list)
+    describe = _blocking(Client.describe)
+    connectivity = _blocking(Client.connectivity)
+    chat = _blocking(Client.chat)
+    stream = _iterating(Client.stream)

@@ -1,0 +1,120 @@
+"""Puts a server together: one Service, and the transports that lead to it."""
+
+import asyncio
+import gc
+import ipaddress
+import logging
+import os
+import signal
+import socket
+import sys
+import threading
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from typing import Self
+
+from neuro_net.config.settings import Settings, spell
+from neuro_net.errors import ConfigError
+from neuro_net.service import Service
+from neuro_net.transports.grpc.listener import GrpcListener
+
+if sys.platform == "win32":
+    from asyncio import run
+else:
+    from uvloop import run
+
+log = logging.getLogger(__name__)
+
+_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+# What cancelled turns get for their clean-up, after the grace, before the process ends regardless.
+_CLEAN_UP_SECONDS = 5.0
+
+
+@dataclass(frozen=True)
+class Server:
+    service: Service
+    grpc_address: str
+    """HOST:PORT, with the port that was taken if the settings asked for any."""
+
+    @classmethod
+    @asynccontextmanager
+    async def start(cls, settings: Settings) -> AsyncIterator[Self]:
+        """Serve for the length of the block. Leaving it gives running turns the grace to finish."""
+        ips = await _addresses(settings)
+        async with Service.open(settings) as service, AsyncExitStack() as transports:
+            grpc = GrpcListener(service, settings)
+            transports.push_async_callback(grpc.stop)
+            grpc_address = await grpc.start(ips)
+            try:
+                yield cls(service, grpc_address)
+            finally:
+                # Transports stay open meanwhile, to tell clients and load balancers what is happening.
+                await grpc.announce_drain()
+                await service.drain(settings.grace_seconds)
+
+
+def serve(settings: Settings) -> None:
+    """Serve until SIGTERM or SIGINT. This is a program's last act: the process ends soon after the grace."""
+    # Other libraries stay at warnings, since their debug logs hold message text.
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("neuro_net").setLevel(settings.log_level.upper())
+    run(_serve(settings))
+
+
+async def _serve(settings: Settings) -> None:
+    async with Server.start(settings) as server:
+        # What is loaded by now lives for good, so the collector need not look at it again.
+        gc.collect()
+        gc.freeze()
+        stopping = _stop_on_signal(settings.grace_seconds + _CLEAN_UP_SECONDS)
+        count = len(await server.service.list())
+        protocol = "gRPC with TLS" if settings.tls_cert else "gRPC"
+        print(
+            f"Serving {count} network{'s' * (count != 1)} over {protocol} on {server.grpc_address}",
+            flush=True,
+        )
+        await stopping.wait()
+        log.info(
+            "stopping: running turns have %g s to finish; signal again to stop now", settings.grace_seconds
+        )
+
+
+def _stop_on_signal(seconds_left: float) -> asyncio.Event:
+    loop, stopping = asyncio.get_running_loop(), asyncio.Event()
+    # Python would wait for ever on a tool that is stuck in a thread, or that blocks the loop.
+    last_resort = threading.Timer(seconds_left, _abandon)
+    last_resort.daemon = True
+
+    def stop(*_: object) -> None:
+        for each in _SIGNALS:
+            signal.signal(each, signal.SIG_DFL)
+        last_resort.start()
+        loop.call_soon_threadsafe(stopping.set)
+
+    for each in _SIGNALS:
+        signal.signal(each, stop)
+    return stopping
+
+
+def _abandon() -> None:
+    log.warning("exiting without waiting for tools or middleware that are still running")
+    os._exit(0)
+
+
+async def _addresses(settings: Settings) -> list[str]:
+    """Return the host's IP addresses, if the server may listen on them."""
+    host = settings.host.strip("[]")
+    try:
+        found = await asyncio.to_thread(socket.getaddrinfo, host, None, type=socket.SOCK_STREAM)
+    except (OSError, UnicodeError):
+        raise ConfigError(
+            f"{spell('host')}: '{settings.host}' is not a known name or an IP address"
+        ) from None
+    ips = list(dict.fromkeys(str(each[4][0]) for each in found))
+    if settings.auth is None and not all(ipaddress.ip_address(ip).is_loopback for ip in ips):
+        raise ConfigError(
+            f"other machines could reach {settings.host}, so {spell('auth')} must be set; "
+            "`--auth none` lets anyone in"
+        )
+    return ips

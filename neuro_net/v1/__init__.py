@@ -1,0 +1,1 @@
+"""The stubs of the gRPC contract, generated from protos/."""
