@@ -93,13 +93,13 @@ class ScriptedModel(BaseChatModel):
         return ChatResult(generations=[ChatGeneration(message=message)])
 
     def _chunks(self, reply: Reply) -> Iterator[ChatGenerationChunk]:
-        chunks = [AIMessageChunk(piece) for piece in reply.pieces or [""]]
+        chunks = [AIMessageChunk(content=piece) for piece in reply.pieces or [""]]
         for index, call in enumerate(reply.calls):
             part = tool_call_chunk(name=call.name, args=call.arguments, id=new_id("call"), index=index)
-            chunks.append(AIMessageChunk("", tool_call_chunks=[part]))
+            chunks.append(AIMessageChunk(content="", tool_call_chunks=[part]))
         if not reply.cut:
             ending: Json = {"usage_metadata": USAGE.copy(), "response_metadata": self._ending(reply)}
-            chunks.append(AIMessageChunk("", chunk_position="last", **ending))
+            chunks.append(AIMessageChunk(content="", chunk_position="last", **ending))
         return (ChatGenerationChunk(message=chunk) for chunk in chunks)
 
     def _ending(self, reply: Reply) -> Json:
