@@ -18,7 +18,7 @@ from neuro_net.console.markdown import Draft, markdown
 from neuro_net.console.printable import one_line, printable
 from neuro_net.console.terminal import Terminal, echo_off
 from neuro_net.console.views import View, indented, path
-from neuro_net.events import Error, Event, Final, Progress, Token
+from neuro_net.events import Error, Event, Final, Message, MiddlewareRun, Progress, Token, ToolCall
 
 _FRAME_SECONDS = 0.08
 
@@ -43,6 +43,7 @@ class ScreenView(View):
         self._draft = Draft()
         self._draft_is_over = False
         self._printed = False
+        self._held: list[Event] = []
         self._working: list[tuple[str, ...]] = []
         self._began = time.monotonic()
         with echo_off(), self._live:
@@ -51,7 +52,7 @@ class ScreenView(View):
                 yield
             finally:
                 self._next_frame.cancel()
-                self._print(self._draft.take_all())
+                self._end_draft()
                 self._live.update(Text())
 
     def show(self, event: Event) -> None:
@@ -68,15 +69,20 @@ class ScreenView(View):
                     self._working.remove(event.origin)
             case Final():
                 self._finish(event)
-            case Error():
+            case Error() | ToolCall():
                 self._end_draft()
                 super().show(event)
+            case Message() | MiddlewareRun() if self._draft.unsettled:
+                self._held.append(event)  # It would land between two blocks of the answer.
             case _:
                 super().show(event)
 
     def _end_draft(self) -> None:
         self._print(self._draft.take_all())
         self._draft_is_over = True
+        for event in self._held:
+            super().show(event)
+        self._held.clear()
 
     def _finish(self, final: Final) -> None:
         """Print what the screen still lacks of the final text, whatever the tokens said."""
@@ -85,7 +91,7 @@ class ScreenView(View):
         if answer.lstrip().startswith(shown):
             self._print(answer.lstrip().removeprefix(shown) if shown else answer)
         elif self._draft.settled.rstrip().endswith(answer.strip()):
-            self._print(unshown if answer.strip() else "")
+            self._print(min(unshown.rstrip(), answer, key=len))
         else:
             if not self._draft_is_over:
                 self.terminal.note("\nThe text above was a draft. The answer:")
@@ -95,11 +101,12 @@ class ScreenView(View):
 
     def _frame(self) -> None:
         self._next_frame = asyncio.get_running_loop().call_later(_FRAME_SECONDS, self._frame)
-        self._print(self._draft.take_finished())
-        preview = self._lines(self._draft.preview())
-        room = max(self._console.height - 4, 1)
-        above = [Text()] if self._printed and preview else []
-        self._live.update(Group(*above, *preview[-room:], self._status()), refresh=True)
+        with self._console:  # One write, so that nothing flickers.
+            self._print(self._draft.take_finished())
+            preview = self._lines(self._draft.preview())
+            room = max(self._console.height - 4, 1)
+            above = [Text()] if self._printed and preview else []
+            self._live.update(Group(*above, *preview[-room:], self._status()), refresh=True)
 
     def _status(self) -> Text:
         callers = {origin[:-1] for origin in self._working}
