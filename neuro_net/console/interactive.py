@@ -4,14 +4,14 @@ import asyncio
 import os
 import re
 import signal
+from contextlib import redirect_stdout
 from pathlib import Path
 
 from prompt_toolkit import PromptSession
-from prompt_toolkit.application import create_app_session
+from prompt_toolkit.application import get_app_session
 from prompt_toolkit.completion import WordCompleter
 from prompt_toolkit.history import FileHistory, History, InMemoryHistory
 from prompt_toolkit.key_binding import KeyBindings
-from prompt_toolkit.output import create_output
 from prompt_toolkit.patch_stdout import StdoutProxy
 from rich.text import Text
 
@@ -59,24 +59,24 @@ async def choose_network(terminal: Terminal, networks: list[NetworkInfo]) -> str
 class _Prompt:
     def __init__(self, terminal: Terminal, completions: list[str], history: History) -> None:
         self._console = terminal.out
-        self._output = create_output(terminal.stdout)
+        with redirect_stdout(terminal.stdout):  # prompt_toolkit keeps the stream that it first finds here.
+            output = get_app_session().output
         keys = KeyBindings()
         keys.add("escape", "enter")(lambda event: event.current_buffer.insert_text("\n"))
         self._session: PromptSession[str] = PromptSession(
             history=history,
             completer=WordCompleter(completions, sentence=True, ignore_case=True),
             complete_while_typing=False,
-            reserve_space_for_menu=0,
             key_bindings=keys,
             enable_suspend=True,
-            output=self._output,
+            output=output,
         )
 
     async def read(self, label: str = "> ", *, leave_on_interrupt: bool = False) -> str | None:
         """Return what was typed, or None to leave."""
         stdout = self._console.file
         # Through the proxy, a log line such as that of a reload appears above what is being typed.
-        with create_app_session(output=self._output), StdoutProxy(raw=True) as proxy:
+        with StdoutProxy(raw=True) as proxy:
             self._console.file = proxy  # type: ignore[assignment]
             try:
                 return await self._session.prompt_async(
