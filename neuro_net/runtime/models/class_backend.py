@@ -1,0 +1,94 @@
+"""Calls a model through its LangChain class."""
+
+from contextlib import aclosing
+from copy import deepcopy
+from typing import Any, cast
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, message_chunk_to_message
+from langchain_core.runnables import Runnable, RunnableConfig
+
+from neuro_net.runtime.models.calls import (
+    Options,
+    RawCall,
+    Sink,
+    functions_of,
+    is_plain_tool,
+    new_id,
+    sort_calls,
+)
+from neuro_net.runtime.models.choices import Choice
+from neuro_net.runtime.models.failures import CUT_STREAM, MAX_REPLY_BYTES, TOO_LARGE, ProviderError
+from neuro_net.runtime.models.providers import PROVIDERS
+
+STRUCTURED = "structured_output"
+"""Where a reply carries what `with_structured_output` parsed, until ManagedModel takes it out."""
+
+_FINISH_KEYS = ("finish_reason", "stop_reason", "stopReason", "done_reason")
+_LENGTH_REASONS = ("length", "max_tokens", "MAX_TOKENS", "incomplete")
+_PROVIDER_PACKAGES = {provider.package for provider in PROVIDERS.values()}
+_CHUNK_BYTES = 200  # About what a chunk takes on the wire, so that endless empty ones reach the limit too.
+
+
+async def call_class(
+    model: BaseChatModel, choice: Choice, messages: list[BaseMessage], options: Options, sink: Sink | None
+) -> AIMessage:
+    config: RunnableConfig = {"callbacks": []}  # Not the graph's: they would see the call twice.
+    if options.structure is not None:
+        structured = model.with_structured_output(**options.structure, include_raw=True)
+        result = cast("dict[str, Any]", await structured.ainvoke(messages, config, **options.settings))
+        raw: AIMessage = result.pop("raw")
+        return raw.model_copy(update={"additional_kwargs": {**raw.additional_kwargs, STRUCTURED: result}})
+    bound = _bind(model, choice, options)
+    reply = await _stream(bound, messages, config, sink) if sink else await bound.ainvoke(messages, config)
+    finish = next(filter(None, map(reply.response_metadata.get, _FINISH_KEYS)), None)
+    package = type(model).__module__.partition(".")[0]
+    streamed = isinstance(reply, AIMessageChunk) or package == "langchain_ollama"  # Which always streams.
+    if streamed and not finish and package in _PROVIDER_PACKAGES and model.require_finish_signal is not False:
+        raise ProviderError(CUT_STREAM, transient=True)
+    return _with_strict_calls(reply, truncated=finish in _LENGTH_REASONS)
+
+
+def _bind(model: BaseChatModel, choice: Choice, options: Options) -> Runnable[Any, AIMessage]:
+    tools = [*options.tools, *choice.common.provider_tools]
+    if not tools:
+        return model.bind(**options.settings) if options.settings else model
+    if choice.provider:
+        tools = [
+            {"type": "function", "function": deepcopy(functions_of([tool])[0])}
+            if is_plain_tool(tool)
+            else tool
+            for tool in tools
+        ]
+    strict: dict[str, Any] = {"strict": True} if choice.common.tool_strict else {}
+    return model.bind_tools(tools, **strict | options.settings)
+
+
+async def _stream(
+    model: Runnable[Any, AIMessage], messages: list[BaseMessage], config: RunnableConfig, sink: Sink
+) -> AIMessage:
+    chunks: list[Any] = []
+    size = 0
+    async with aclosing(cast("Any", model.astream(messages, config))) as stream:
+        async for chunk in stream:
+            chunks.append(chunk)
+            size += _CHUNK_BYTES + len(str(chunk.content))
+            size += sum(len(part["args"] or "") for part in getattr(chunk, "tool_call_chunks", ()))
+            if size > MAX_REPLY_BYTES:
+                raise ProviderError(TOO_LARGE)
+            if text := chunk.text:
+                sink(str(text))
+    return cast("AIMessage", chunks[0] + chunks[1:] if len(chunks) > 1 else chunks[0])
+
+
+def _with_strict_calls(reply: AIMessage, *, truncated: bool) -> AIMessage:
+    """LangChain completes broken JSON in streamed calls, so they are parsed again from their text."""
+    invalid = []
+    if isinstance(reply, AIMessageChunk):
+        calls = [RawCall(part["id"], part["name"], part["args"]) for part in reply.tool_call_chunks]
+        reply = cast("AIMessage", message_chunk_to_message(reply))
+    else:
+        calls = [RawCall(call["id"], call["name"], call["args"]) for call in reply.tool_calls]
+        invalid = [call | {"id": call["id"] or new_id("call_")} for call in reply.invalid_tool_calls]
+    valid, broken = sort_calls(calls, truncated=truncated and not invalid)
+    return reply.model_copy(update={"tool_calls": valid, "invalid_tool_calls": [*broken, *invalid]})
