@@ -56,9 +56,6 @@ class Server:
 
 def serve(settings: Settings) -> None:
     """Serve until SIGTERM or SIGINT. This is a program's last act: the process ends soon after the grace."""
-    # Other libraries stay at warnings, since their debug logs hold message text.
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("neuro_net").setLevel(settings.log_level.upper())
     run(_serve(settings))
 
 

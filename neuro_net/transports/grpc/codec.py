@@ -8,7 +8,6 @@ from collections.abc import Callable
 from functools import cache, partial
 from typing import Any, NamedTuple, TypeVar, get_args
 
-from google.protobuf.descriptor import Descriptor, FieldDescriptor
 from google.protobuf.message import Message
 
 from neuro_net import jsonish
@@ -18,6 +17,7 @@ from neuro_net.events import Event, Json, Turn, Usage
 from neuro_net.v1 import agents_pb2 as pb
 
 M = TypeVar("M", bound=Message)
+Descriptor = Any  # Each of protobuf's back ends has its own classes.
 
 _CLASSES: dict[str, Any] = {
     "ChatRequest": Turn,
@@ -93,7 +93,7 @@ def _plan(descriptor: Descriptor) -> tuple[_Field, ...]:
     )
 
 
-def _converters(field: FieldDescriptor) -> tuple[Callable[[Any], Any], Callable[[Any], Any]]:
+def _converters(field: Descriptor) -> tuple[Callable[[Any], Any], Callable[[Any], Any]]:
     """Return the functions that write a field and read it."""
     if field.name.endswith("_json"):
         return partial(_write_object, field.name), partial(_read_object, field.name)
@@ -124,7 +124,10 @@ def _write_object(name: str, value: Json) -> bytes:
     try:
         return jsonish.dumps(value)
     except ValueError:
-        raise TurnError(Code.INVALID_REQUEST, f"{name} is nested too deeply or contains itself") from None
+        message = (
+            f"{name.removesuffix('_json')} contains itself, is nested too deeply or is not valid Unicode"
+        )
+        raise TurnError(Code.INVALID_REQUEST, message) from None
 
 
 def _read_object(name: str, text: str) -> Json | None:

@@ -83,7 +83,7 @@ class Connection:
                     self._channel = self._api.secure_channel(target, self._credentials, self._options)
                 else:
                     self._channel = self._api.insecure_channel(target, self._options)
-                self._stub = AgentsStub(self._channel)
+                self._stub = AgentsStub(self._channel)  # type: ignore[no-untyped-call]
             channel = self._channel
         try:
             yield self._stub
@@ -99,8 +99,8 @@ class Connection:
     async def _result(self, call: Any) -> Any:
         return await call
 
-    def _messages(self, call: Any) -> AsyncIterator[ChatEvent]:
-        return aiter(call)
+    def _messages(self, call: Any) -> Any:
+        return call
 
 
 class BlockingConnection(Connection):

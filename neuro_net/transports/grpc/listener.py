@@ -49,7 +49,7 @@ class GrpcListener:
         )
         self._health = health.aio.HealthServicer()
         servicer = AgentsServicer(service, settings.max_message_bytes)
-        agents_pb2_grpc.add_AgentsServicer_to_server(servicer, self._server)
+        agents_pb2_grpc.add_AgentsServicer_to_server(servicer, self._server)  # type: ignore[no-untyped-call]
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
         reflection.enable_server_reflection(
             (_AGENTS, health.SERVICE_NAME, reflection.SERVICE_NAME), self._server

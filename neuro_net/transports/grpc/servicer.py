@@ -8,7 +8,7 @@ from typing import Any
 from grpc.aio import ServicerContext
 
 from neuro_net.errors import Code, TurnError
-from neuro_net.events import Error
+from neuro_net.events import Error, Event
 from neuro_net.service import Service
 from neuro_net.transports.grpc.codec import M, decode, encode, encode_event
 from neuro_net.transports.grpc.status import SIZE_SETTING, status_of
@@ -48,7 +48,7 @@ class AgentsServicer:
             error = await self._relay(request, context)
         except TurnError as refusal:
             error = Error.of(refusal)
-            log.info("error %s (%s): %s", error.error_id, error.code, error.message)
+            log.warning("error %s (%s): %s", error.error_id, error.code, error.message)
         if error:
             await context.write(encode_event(error))
             await context.abort(*status_of(error.exception()))
@@ -60,7 +60,7 @@ class AgentsServicer:
             async for event in events:
                 if isinstance(event, Error):
                     return event
-                await context.write(self._fitting(encode_event(event), f"the {event.type} event"))
+                await context.write(self._fitting(_sendable(event), f"the {event.type} event"))
         return None
 
     def _fitting(self, message: M, what: str) -> M:
@@ -68,6 +68,15 @@ class AgentsServicer:
             limit = f"{size} vs. {self._max_message_bytes} bytes, set by {SIZE_SETTING}"
             raise TurnError(Code.TOO_LARGE, f"{what} is too large to send: {limit}")
         return message
+
+
+def _sendable(event: Event) -> pb.ChatEvent:
+    try:
+        return encode_event(event)
+    except Exception as error:
+        # Tools and middleware fill events with what they like. Only our own words are sure not to quote it.
+        reason = error.message if isinstance(error, TurnError) else "a field has the wrong type"
+        raise TurnError(Code.INTERNAL, f"the {event.type} event cannot be sent: {reason}") from None
 
 
 @asynccontextmanager

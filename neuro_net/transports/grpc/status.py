@@ -1,5 +1,6 @@
 """Translates between a TurnError and the status that ends a gRPC call."""
 
+import re
 from typing import Any
 
 from grpc import StatusCode
@@ -35,6 +36,17 @@ _ID_TRAILER = "neuro-net-error-id"
 # Percent-encoding can triple the details, and clients refuse trailers of more than 8 KiB.
 _MAX_DETAILS_BYTES = 2000
 
+# gRPC's words for why it could not connect, and ours.
+_REASONS = (
+    ("Connection refused", "nothing listens there"),
+    ("^errors resolving|^DNS resolution", "the host name is not known"),
+    ("timed out|Timeout", "it does not answer"),
+    ("CERTIFICATE_VERIFY_FAILED", "its TLS certificate is not trusted; check the CA file"),
+    ("Hostname Verification|Peer name", "its TLS certificate is for another host"),
+    ("WRONG_VERSION_NUMBER", "it does not use TLS"),
+    ("Socket closed|reset by peer", "it hung up, which a server that needs TLS does to a client without"),
+)
+
 
 def status_of(error: TurnError) -> tuple[StatusCode, str, tuple[tuple[str, str], ...]]:
     """Return the status, details and trailers with which a server ends a failed call."""
@@ -57,11 +69,16 @@ def error_of(failure: Any, address: str) -> TurnError:
                 Code.TOO_LARGE,
                 f"the request is too large for the server at {address}: {sizes} bytes, set by {SIZE_SETTING}",
             )
-        case StatusCode.UNAVAILABLE if "failed to connect" in details or "resolving" in details:
-            return TurnError(Code.UNAVAILABLE, f"cannot reach a server at {address}: {details}")
         case StatusCode.UNAVAILABLE | StatusCode.CANCELLED:
-            return TurnError(Code.UNAVAILABLE, f"lost the connection to {address}: {details}")
+            return TurnError(Code.UNAVAILABLE, _connection_fault(details, address))
         case StatusCode.UNIMPLEMENTED:
             return TurnError(Code.UNAVAILABLE, f"the server at {address} does not serve neuro_net.v1")
         case other:
             return TurnError(Code.INTERNAL, f"the call to {address} failed with {other.name}: {details}")
+
+
+def _connection_fault(details: str, address: str) -> str:
+    if not details.startswith(("failed to connect", "errors resolving", "DNS resolution")):
+        return f"lost the connection to {address}: {details}"
+    reason = next((plain for pattern, plain in _REASONS if re.search(pattern, details)), details)
+    return f"cannot reach a server at {address}: {reason}"
