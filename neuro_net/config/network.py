@@ -1,19 +1,37 @@
 """Turns a file or a dict into a network's spec, with every problem found on the way."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Collection
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from neuro_net.config.documents import read_document
+from neuro_net.config import graph
+from neuro_net.config.checker import UNSUPPORTED_GUARDS, Checker, keys_of
+from neuro_net.config.commondefs import CommonDefs
+from neuro_net.config.documents import DocumentError, read_document
+from neuro_net.config.limits import Budget
+from neuro_net.config.nodes import (
+    DEFAULT_KEYS,
+    NodeReader,
+    check_for_stray_middleware,
+    read_middleware,
+    written_name,
+)
 from neuro_net.config.schema import MiddlewareSpec, NetworkSpec
 from neuro_net.config.source import Source
-from neuro_net.errors import ConfigError, Problem
+from neuro_net.errors import ConfigError, Problem, did_you_mean
+from neuro_net.events import Json
 
-INHERITED = ("max_steps", "max_attempts", "max_execution_seconds", "error_formatter", "error_fragments")
+NODE_LISTS = ("agents", "tools")
+_SETTINGS = tuple(key for key in keys_of(NetworkSpec) if key not in ("name", "nodes"))
+_TOP_KEYS = (*NODE_LISTS, *_SETTINGS, *DEFAULT_KEYS, "commondefs", "description")
+_NOWHERE = Source()
 
 
 @dataclass(frozen=True, slots=True)
 class Loaded:
+    """With any problem but a warning, `spec` holds only what is valid: it may be checked, never served."""
+
     spec: NetworkSpec | None
     problems: tuple[Problem, ...] = ()
     files: frozenset[Path] = frozenset()
@@ -22,31 +40,123 @@ class Loaded:
 def load_network(name: str, path: Path, root: Path) -> Loaded:
     try:
         document = read_document(path, root)
-    except ConfigError as error:
-        return Loaded(None, error.problems, frozenset([path]))
-    return replace(parse_network(name, document.data, document.source), files=document.files)
+    except DocumentError as error:
+        return Loaded(None, error.problems, error.files)
+    checker = Checker(document.warnings)
+    return _load(name, document.data, document.source, document.referenced, checker, document.files)
 
 
-def parse_network(name: str, data: Any, source: Source = Source()) -> Loaded:
-    try:
-        nodes = [_node(node, data, source) for node in (*data.get("agents", ()), *data.get("tools", ()))]
-        top = {"entry_point": nodes[0]["name"], **data, "name": name, "nodes": nodes, "source": source}
-        return Loaded(NetworkSpec.model_validate(top))
-    except Exception as error:
-        return Loaded(None, (source.problem(str(error)),))
-
-
-def _node(node: Any, top: Any, source: Source) -> Any:
-    node = {key: top[key] for key in INHERITED if key in top} | node
-    node["llm_config"] = top.get("llm_config", {}) | node.get("llm_config", {})
-    node["function"] = {"description": node.get("description", ""), **node.get("function", {})}
-    if isinstance(node.get("structure_formats"), str):
-        node["structure_formats"] = [node["structure_formats"]]
-    for crossing in node.get("allow", {}).values():
-        if isinstance(crossing, dict) and isinstance(crossing.get("sly_data"), list):
-            crossing["sly_data"] = {key: key for key in crossing["sly_data"]}
-    return node | {"source": source.about(f"agent '{node['name']}'")}
+def parse_network(name: str, data: Any, source: Source = _NOWHERE) -> Loaded:
+    """Read a network from plain data, touching no file and no environment variable."""
+    return _load(name, data, source, (), Checker(), frozenset())
 
 
 def load_middleware(path: Path, root: Path) -> tuple[MiddlewareSpec, ...]:
-    return tuple(map(MiddlewareSpec.model_validate, read_document(path, root).data["middleware"]))
+    """Read the `middleware` list of a file of its own."""
+    document = read_document(path, root)
+    checker, source = Checker(), document.source
+    top = checker.object(document.data, source, "the file")
+    _check_top_keys(top, source, ("middleware",), document.referenced, checker)
+    if "middleware" not in top and not checker.errors:
+        checker.error(source, "the file has no 'middleware' list")
+    specs = read_middleware(top.get("middleware"), source.at("middleware"), checker)
+    if checker.errors:
+        raise ConfigError(*checker.problems)
+    return specs
+
+
+def _load(
+    name: str,
+    data: Any,
+    source: Source,
+    referenced: Collection[str],
+    checker: Checker,
+    files: frozenset[Path],
+) -> Loaded:
+    try:
+        top = checker.object(Budget().copy(data, source), source, "a network")
+        _check_top_keys(top, source, _TOP_KEYS, referenced, checker)
+        spec = _network(name, top, source, checker)
+    except ConfigError as error:
+        return Loaded(None, (*checker.problems, *error.problems), files)
+    return Loaded(spec, checker.problems, files)
+
+
+def _check_top_keys(
+    top: Json, source: Source, known: Collection[str], referenced: Collection[str], checker: Checker
+) -> None:
+    """Unknown keys are free here, since they hold text for substitutions."""
+    for key in top:
+        if key not in known and (key not in referenced or key in UNSUPPORTED_GUARDS):
+            checker.mistaken(key, source, "", known)
+
+
+def _network(name: str, top: Json, source: Source, checker: Checker) -> NetworkSpec | None:
+    definitions = CommonDefs(top.get("commondefs"), source.at("commondefs"), checker)
+    lists = {key: definitions.apply(top.get(key), source.at(key)) for key in (*NODE_LISTS, "middleware")}
+    middleware = read_middleware(*lists["middleware"], checker)
+    written = [item for key in NODE_LISTS for item in checker.items(*lists[key], f"'{key}'")]
+    if not written and not checker.errors:
+        checker.error(source, "a network needs a list of 'agents' or 'tools'")
+
+    names = _names([node for node, _ in written])
+    front = _front_man(top.get("entry_point"), names, source.at("entry_point"), checker)
+    reader = NodeReader(top, source, checker)
+    read = [reader.read(node, place, front=_final_name(node) == front) for node, place in written]
+    nodes = graph.link([node for node in read if node], names, checker)
+    graph.check_roles(nodes, front or "", checker)
+    if front in nodes and all(read):  # What an invalid node would call is not known.
+        graph.check_reach(nodes, front, checker)
+
+    settings = {key: top[key] for key in _SETTINGS if key in top} | {
+        "name": name,
+        "nodes": tuple(nodes.values()),
+        "entry_point": front if front in nodes else next(iter(nodes), ""),
+        "middleware": middleware,
+        "metadata": _metadata(top, source, checker),
+    }
+    spec = checker.build(NetworkSpec, settings, source)
+    return spec if nodes else None
+
+
+def _final_name(node: Any) -> str | None:
+    name = written_name(node)
+    return name.replace("/", "_") if isinstance(name, str) else None
+
+
+def _names(nodes: list[Any]) -> dict[str, str]:
+    """Each way to write a node's name, with the name that its spec has."""
+    named = [(node, name) for node in nodes if (name := _final_name(node)) is not None]
+    overridden = {node["name"]: name for node, name in named if isinstance(node.get("name"), str)}
+    final = {name: name for _, name in named}
+    return final | overridden | {written_name(node): name for node, name in named} | final
+
+
+def _front_man(entry_point: Any, names: dict[str, str], source: Source, checker: Checker) -> str | None:
+    if entry_point is None:
+        return next(iter(names), None)
+    if not isinstance(entry_point, str):
+        checker.error(source, "'entry_point' should be the name of an agent")
+        return None
+    if entry_point not in names:
+        checker.error(source, f"unknown entry_point '{entry_point}'{did_you_mean(entry_point, names)}")
+    return names.get(entry_point)
+
+
+def _metadata(top: Json, source: Source, checker: Checker) -> Json:
+    place = source.at("metadata")
+    metadata = checker.object(top.get("metadata"), place, "'metadata'")
+    check_for_stray_middleware(metadata, place, "metadata", checker)
+    if "description" in top and "description" not in metadata:
+        metadata["description"], place = (
+            top["description"],
+            place.holding({"description": source.at("description")}),
+        )
+    if not isinstance(metadata.get("description", ""), str):
+        checker.error(place.at("description"), "'description' should be text; put it in quotes")
+        del metadata["description"]
+    tags = metadata.get("tags", [])
+    if not isinstance(tags, list) or not all(isinstance(tag, str) for tag in tags):
+        checker.error(place.at("tags"), "'metadata.tags' should be a list of text")
+        del metadata["tags"]
+    return metadata

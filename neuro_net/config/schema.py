@@ -1,14 +1,26 @@
 """The one schema. Every source of networks produces these frozen specs, with defaults already inherited."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    InstanceOf,
+    field_validator,
+)
 
+from neuro_net.config import values
 from neuro_net.config.source import Source
+from neuro_net.config.values import Count, Seconds
 from neuro_net.events import Json
 
 SlyDataRule = bool | dict[str, str]
 """Everything, nothing, or the keys that may cross with the name that each takes."""
+
+ClassPath = Annotated[str, AfterValidator(values.class_path)]
 
 
 class Spec(BaseModel):
@@ -16,68 +28,97 @@ class Spec(BaseModel):
 
 
 class Located(Spec):
-    source: Source = Field(default_factory=Source, exclude=True, repr=False)
+    source: InstanceOf[Source] = Field(default_factory=Source, exclude=True, repr=False)
 
 
 class Crossing(Spec):
-    sly_data: SlyDataRule = False
-    messages: bool | tuple[str, ...] = False
+    sly_data: Annotated[SlyDataRule, BeforeValidator(values.sly_data_rule)] = Field(
+        default=False, description="The keys of sly_data that cross."
+    )
+    messages: Annotated[bool | tuple[str, ...], BeforeValidator(values.message_rule)] = Field(
+        default=False, description="The called networks whose messages are relayed."
+    )
 
 
 class Allow(Spec):
-    to_upstream: Crossing = Crossing()
-    to_downstream: Crossing = Crossing()
-    from_downstream: Crossing = Crossing()
-    to_tracing: Crossing = Crossing()
-    reservations: bool = False
-    connectivity: bool = True
+    to_upstream: Crossing = Field(default=Crossing(), description="What returns to this network's caller.")
+    to_downstream: Crossing = Field(default=Crossing(), description="What called networks receive.")
+    from_downstream: Crossing = Field(default=Crossing(), description="What is taken from called networks.")
+    to_tracing: Crossing = Field(default=Crossing(), description="What traces may show.")
+    reservations: bool = Field(default=False, description="Whether the code may deploy temporary networks.")
+    connectivity: bool = Field(default=True, description="Whether clients may see this agent's tools.")
 
 
 class MiddlewareSpec(Located):
-    class_path: str = Field(alias="class")
-    args: Json = {}
-    shared: bool = False
-    streams: bool | None = None
-    allow: Allow = Allow()
+    class_path: ClassPath = Field(alias="class", description="The middleware's dotted path.")
+    args: Json = Field(default={}, description="The constructor's arguments.")
+    shared: bool = Field(default=False, description="Keep one instance for the network's life.")
+    streams: bool | None = Field(
+        default=None, description="Whether tokens may pass before it sees the reply."
+    )
+    allow: Allow = Field(default=Allow(), description="What the middleware may do.")
 
 
 class FunctionSpec(Spec):
-    description: str = ""
-    parameters: Json | None = None
-    sly_data_schema: Json | None = None
-    sly_data_output_schema: Json | None = None
-    invocation: Literal["chatbot", "event"] = "chatbot"
+    description: str = Field(default="", description="What callers are told that this node does.")
+    parameters: Json | None = Field(default=None, description="The JSON Schema of its arguments.")
+    sly_data_schema: Json | None = Field(default=None, description="The sly_data that clients should send.")
+    sly_data_output_schema: Json | None = Field(
+        default=None, description="The sly_data that clients get back."
+    )
+    invocation: Annotated[Literal["chatbot", "event"], BeforeValidator(values.invocation)] = Field(
+        default="chatbot", description="Whether the caller waits for an answer."
+    )
 
 
 class McpSpec(Located):
-    url: str | None = None
-    command: str | None = None
-    args: tuple[str, ...] = ()
-    env: dict[str, str] = {}
-    tools: tuple[str, ...] | None = None
+    url: str | None = Field(default=None, description="The MCP server's address.")
+    command: str | None = Field(default=None, description="The program that is the MCP server.")
+    args: tuple[str, ...] = Field(default=(), description="The program's arguments.")
+    env: dict[str, str] = Field(default={}, description="The program's environment variables.")
+    tools: tuple[str, ...] | None = Field(default=None, description="The only tools to take from it.")
 
 
 class NodeSpec(Located):
-    name: str
-    function: FunctionSpec = FunctionSpec()
-    instructions: str = ""
-    command: str | None = None
-    tools: tuple[str | McpSpec, ...] = ()
-    class_path: str | None = Field(None, alias="class")
-    toolbox: str | None = None
-    args: Json = {}
-    allow: Allow = Allow()
-    middleware: tuple[MiddlewareSpec, ...] = ()
-    llm_config: dict[str, Any] = {}
-    structure_formats: tuple[Literal["json"], ...] = ()
-    max_steps: int = 10_000
-    max_attempts: int = 3
-    max_execution_seconds: float = 300
-    max_message_history: int | None = None
-    error_formatter: Literal["string", "json"] = "string"
-    error_fragments: tuple[str, ...] = ()
-    display_as: str | None = None
-    metadata: Json = {}
+    name: str = Field(description="Unique in the network: letters, digits, _ and -.")
+    function: FunctionSpec = Field(default=FunctionSpec(), description="How callers see this node.")
+    instructions: str = Field(default="", description="The agent's system prompt.")
+    command: str | None = Field(default=None, description="Added to the input that a calling agent gives.")
+    tools: tuple[str | McpSpec, ...] = Field(
+        default=(), description="The nodes and networks that it may call."
+    )
+    class_path: ClassPath | None = Field(
+        default=None, alias="class", description="A coded tool's dotted path."
+    )
+    toolbox: str | None = Field(default=None, min_length=1, description="The name of a toolbox entry.")
+    args: Json = Field(default={}, description="Arguments that override the model's.")
+    allow: Allow = Field(default=Allow(), description="What may cross the network's edge.")
+    middleware: tuple[MiddlewareSpec, ...] = Field(
+        default=(), description="The agent's own, outermost first."
+    )
+    llm_config: dict[str, Any] = Field(default={}, description="The model and its settings.")
+    structure_formats: Annotated[tuple[Literal["json"], ...], BeforeValidator(values.listed)] = Field(
+        default=(), description="The formats to look for in the answer."
+    )
+    max_steps: Count = Field(default=10_000, description="Graph steps in one call of the agent.")
+    max_attempts: Count = Field(default=3, description="Tries before a failure is an error.")
+    max_execution_seconds: Seconds = Field(
+        default=300, gt=0, description="The time for one call of the agent."
+    )
+    max_message_history: Annotated[int | None, BeforeValidator(values.number)] = Field(
+        default=None, description="Messages kept between turns; 1 or less keeps all."
+    )
+    error_formatter: Literal["string", "json"] = Field(default="string", description="How errors are worded.")
+    error_fragments: Annotated[tuple[str, ...], BeforeValidator(values.listed)] = Field(
+        default=(), description="Text that marks an answer as an error."
+    )
+    display_as: str | None = Field(default=None, description="The kind of node that clients are told.")
+    metadata: Json = Field(default={}, description="Free-form data for clients.")
+
+    @field_validator("max_message_history")
+    @classmethod
+    def _unlimited_history(cls, count: int | None) -> int | None:
+        return count if count is not None and count > 1 else None
 
     @property
     def is_agent(self) -> bool:
@@ -86,20 +127,31 @@ class NodeSpec(Located):
     @property
     def callees(self) -> tuple[str, ...]:
         """The references in `tools`, and those in `args.tools`, which the node's code calls."""
-        in_code = self.args.get("tools", ())
-        names = in_code.values() if isinstance(in_code, dict) else in_code
+        in_code = self.args.get("tools")
+        names = (
+            in_code.values() if isinstance(in_code, dict) else in_code if isinstance(in_code, list) else ()
+        )
         return tuple(entry for entry in (*self.tools, *names) if isinstance(entry, str))
 
 
 class NetworkSpec(Located):
     name: str
     nodes: tuple[NodeSpec, ...]
-    entry_point: str
-    middleware: tuple[MiddlewareSpec, ...] = ()
-    request_timeout_seconds: float | None = None
-    llm_info_file: str | None = None
-    toolbox_info_file: str | None = None
-    metadata: Json = {}
+    entry_point: str = Field(description="The front man; by default the first node.")
+    middleware: tuple[MiddlewareSpec, ...] = Field(default=(), description="Around every agent's own list.")
+    request_timeout_seconds: Seconds | None = Field(
+        default=None, description="The time for a turn; 0 is none."
+    )
+    llm_info_file: str | None = Field(default=None, description="A file that describes more models.")
+    toolbox_info_file: str | None = Field(default=None, description="A file of toolbox entries.")
+    metadata: Json = Field(
+        default={}, description="Free-form data for clients; description and tags are listed."
+    )
+
+    @field_validator("request_timeout_seconds")
+    @classmethod
+    def _unlimited_time(cls, seconds: float | None) -> float | None:
+        return seconds or None
 
     @property
     def front_man(self) -> NodeSpec:

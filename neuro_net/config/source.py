@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from neuro_net.errors import Problem
+from neuro_net.errors import ConfigError, Problem
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -46,3 +46,6 @@ class Source:
         return Problem(
             f"{self.subject}: {message}" if self.subject else message, self.file, self.line, warning
         )
+
+    def error(self, message: str) -> ConfigError:
+        return ConfigError(self.problem(message))
