@@ -51,6 +51,7 @@ class Code(StrEnum):
     RATE_LIMITED = "rate_limited"
     OVERLOADED = "overloaded"
     TIMEOUT = "timeout"
+    CANCELLED = "cancelled"
     UNAVAILABLE = "unavailable"
     INTERNAL = "internal"
 
@@ -66,6 +67,11 @@ class TurnError(NeuroNetError):
         self.message = message
         self.error_id = error_id or secrets.token_hex(6)
         self.retry_after = retry_after
+        self.origin: tuple[str, ...] = ()
+        """The agent in which it arose."""
+
+    def __str__(self) -> str:
+        return self.message
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

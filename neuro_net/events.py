@@ -141,9 +141,9 @@ class Error(BaseEvent):
     retry_after: float | None = None
 
     @classmethod
-    def of(cls, error: TurnError, origin: tuple[str, ...] = ()) -> Self:
+    def of(cls, error: TurnError) -> Self:
         return cls(
-            origin=origin,
+            origin=error.origin,
             code=error.code,
             message=error.message,
             error_id=error.error_id,

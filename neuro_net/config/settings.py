@@ -31,7 +31,7 @@ class Settings:
     max_turns: int = setting(4096, "Turns in flight.", gt=0)
     max_turn_seconds: float = setting(3600.0, "The longest that a turn may take.", gt=0)
     max_model_calls: int = setting(1000, "Model calls in one turn.", gt=0)
-    max_depth: int = setting(32, "Agents nested in one turn.", gt=0)
+    max_depth: int = setting(32, "Agents and tools nested in one turn.", gt=0)
     max_threads: int = setting(64, "Threads that run synchronous tools and hooks.", gt=0)
     max_buffered_events: int = setting(10_000, "Events held for a client that reads too slowly.", gt=0)
 

@@ -30,7 +30,9 @@ def import_object(path: str) -> Any:
         return getattr(module, name)
     except AttributeError:
         hint = did_you_mean(name, dir(module))
-        raise ImportFailure(f"cannot import '{path}': '{module_name}' has no '{name}'{hint}", absent=True) from None
+        raise ImportFailure(
+            f"cannot import '{path}': '{module_name}' has no '{name}'{hint}", absent=True
+        ) from None
 
 
 def _cause(error: BaseException) -> str:

@@ -1,0 +1,116 @@
+"""Turns a spec into a network that can run, and finds every problem that only Python can show."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from langchain_core.tools import BaseTool
+
+from neuro_net.config.schema import MiddlewareSpec, NetworkSpec, NodeSpec
+from neuro_net.errors import ConfigError, Problem, did_you_mean
+from neuro_net.runtime.agent import Agent
+from neuro_net.runtime.arguments import Binder
+from neuro_net.runtime.middleware.factory import MiddlewareFactory
+from neuro_net.runtime.middleware.plan import Plan
+from neuro_net.runtime.middleware.stack import Stack
+from neuro_net.runtime.models import Models
+from neuro_net.runtime.network import CompiledNetwork
+from neuro_net.runtime.tools.coded import coded_tools
+from neuro_net.runtime.tools.external import LocalNetwork, tool_name
+
+
+@dataclass(frozen=True, slots=True)
+class Project:
+    """What a network is compiled against."""
+
+    root: Path
+    models: Models
+    networks: Collection[str]
+    """The names that `/name` can refer to."""
+    middleware: Sequence[MiddlewareSpec] = ()
+    """Around every network."""
+
+
+def compile_network(spec: NetworkSpec, project: Project) -> CompiledNetwork:
+    """Raise ConfigError with every problem found."""
+    return _Compiler(spec, project).compile()
+
+
+class _Compiler:
+    def __init__(self, spec: NetworkSpec, project: Project) -> None:
+        self._spec = spec
+        self._project = project
+        self._problems: list[Problem] = []
+        self._models = project.models
+        if spec.llm_info_file:
+            with self._collecting():
+                self._models = project.models.with_info(project.root / spec.llm_info_file, project.root)
+        self._binder = Binder(self._models)
+        self._plans: list[Plan] = []
+
+    def compile(self) -> CompiledNetwork:
+        outer = (self._middleware(self._project.middleware), self._middleware(self._spec.middleware))
+        agents: dict[str, Agent] = {}
+        tools: dict[str, list[BaseTool]] = {}
+        for node in self._spec.nodes:
+            with self._collecting():
+                if node.is_agent:
+                    agents[node.name] = self._agent(node, outer)
+                    tools[node.name] = [agents[node.name].as_tool()]
+                else:
+                    tools[node.name] = self._coded(node)
+        for agent in agents.values():
+            self._link(agent, tools)
+        self._check_references()
+        if self._problems:
+            raise ConfigError(*dict.fromkeys(self._problems))
+        shared = [plan.shared for plan in self._plans if plan.shared and plan.spec.shared]
+        return CompiledNetwork(self._spec, self._models, agents, tools, shared)
+
+    def _middleware(self, specs: Sequence[MiddlewareSpec]) -> list[Plan]:
+        with self._collecting():
+            plans = MiddlewareFactory(specs, self._binder).plans
+            self._plans += plans
+            return plans
+        return []
+
+    def _agent(self, node: NodeSpec, outer: Sequence[list[Plan]]) -> Agent:
+        stack = Stack(*outer, self._middleware(node.middleware))
+        if problems := self._models.check(node.llm_config, node.source.at("llm_config")):
+            raise ConfigError(*problems)
+        return Agent(node, self._models.get(node.llm_config), stack)
+
+    def _coded(self, node: NodeSpec) -> list[BaseTool]:
+        if node.class_path is None:
+            raise node.source.at("toolbox").error(f"there is no toolbox entry '{node.toolbox}'")
+        return coded_tools(node, self._binder.find(node.class_path, node.source.at("class")), self._binder)
+
+    def _link(self, agent: Agent, tools: dict[str, list[BaseTool]]) -> None:
+        for index, entry in enumerate(agent.node.tools):
+            if isinstance(entry, str) and entry.startswith("/"):
+                agent.sources.append(LocalNetwork(entry, agent.node.allow))
+            elif isinstance(entry, str) and "://" not in entry:
+                agent.tools += tools.get(entry, ())
+            else:
+                self._problems.append(agent.node.source.at("tools", index).problem("a URL is not a tool"))
+
+    def _check_references(self) -> None:
+        names = [node.name for node in self._spec.nodes]
+        for node in self._spec.nodes:
+            for reference in (each for each in node.callees if each.startswith("/")):
+                names.append(tool_name(reference))
+                if reference[1:] not in self._project.networks:
+                    hint = did_you_mean(reference, (f"/{name}" for name in self._project.networks))
+                    message = f"the registry serves no network '{reference}'{hint}"
+                    self._problems.append(node.source.at("tools").problem(message))
+        # The server's middleware names the tools of many networks.
+        for plan in self._plans[len(self._project.middleware) :]:
+            self._problems += plan.misspelt_tools(names)
+
+    @contextmanager
+    def _collecting(self) -> Iterator[None]:
+        try:
+            yield
+        except ConfigError as error:
+            self._problems += error.problems

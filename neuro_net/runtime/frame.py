@@ -1,0 +1,155 @@
+"""One place in a turn's tree of calls. Every event leaves through a frame, past the guards above it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from copy import copy
+from dataclasses import replace
+from itertools import chain
+from typing import TYPE_CHECKING, Any
+
+from langchain_core.messages import BaseMessage
+
+from neuro_net.config.settings import spell
+from neuro_net.context import OutputFilter
+from neuro_net.errors import Code, TurnError
+from neuro_net.events import Event, Json, Progress, Usage
+from neuro_net.runtime.middleware.traits import Reach
+
+if TYPE_CHECKING:
+    from neuro_net.runtime.middleware.layer import Layer
+    from neuro_net.runtime.network import CompiledNetwork
+    from neuro_net.runtime.run import Run
+
+WITHHELD = "[withheld]"
+
+
+class Frame:
+    """An agent, tool or middleware at work. The root frame is the client's, and has no name."""
+
+    def __init__(self, run: Run, network: CompiledNetwork, sly_data: Json) -> None:
+        self.run = run
+        self.network = network
+        self.sly_data = sly_data
+        self.parent: Frame | None = None
+        self.origin: tuple[str, ...] = ()
+        self.instances: tuple[int, ...] = ()
+        self.muted = False
+        """Inside another network, whose events the caller did not ask for."""
+        self.prefix = ""
+        """Marks the agents of another network in the turn's usage."""
+        self.agent = ""
+        self.chat_history: list[BaseMessage] = []
+        self.layers: Sequence[Layer] | None = None
+        """The middleware of an agent's frame."""
+        self.spoke_veiled = False
+        """Whether an agent here or beneath answered while veiled."""
+        self.usage = Usage()
+        """Of this frame and those beneath it."""
+
+    def child(self, name: str) -> Frame:
+        run = self.run
+        if len(self.origin) > (limit := run.resources.settings.max_depth):
+            message = f"calls are nested more than {limit} deep, the limit of {spell('max_depth')}"
+            raise run.fail(Code.LIMIT_EXCEEDED, message)
+        run.calls[name] += 1
+        child = Frame(run, self.network, self.sly_data)
+        child.parent, child.muted, child.prefix = self, self.muted, self.prefix
+        child.agent, child.chat_history = self.agent, self.chat_history
+        child.origin, child.instances = (*self.origin, name), (*self.instances, run.calls[name])
+        return child
+
+    def across(self, network: CompiledNetwork, sly_data: Json, *, muted: bool) -> Frame:
+        """This place, as the client of another network."""
+        self.run.sly_data_copies.append(sly_data)
+        inside = copy(self)
+        inside.parent, inside.network, inside.sly_data = self, network, sly_data
+        inside.muted, inside.prefix, inside.usage = self.muted or muted, f"/{network.spec.name}/", Usage()
+        return inside
+
+    def lineage(self) -> Iterator[Frame]:
+        frame: Frame | None = self
+        while frame:
+            yield frame
+            frame = frame.parent
+
+    def start_model_call(self) -> None:
+        self.run.admit_model_call()
+        self._count(Usage(model_calls=1))
+
+    def record_usage(self, model: str, usage: Usage) -> None:
+        self._count(usage)
+        share = self.run.usage.models.setdefault(model, Usage())
+        share.add(usage)
+        share.model_calls += 1
+        self.run.check_spending()
+
+    def _count(self, usage: Usage) -> None:
+        total = self.run.usage
+        total.add(usage)
+        total.agents.setdefault(self.agent, Usage()).add(usage)
+        if self.run.turn.trace:
+            for frame in self.lineage():
+                frame.usage.add(usage)
+
+    @property
+    def tracing(self) -> bool:
+        return self.run.turn.trace and not self.muted
+
+    @property
+    def veiled(self) -> bool:
+        """Whether an agent above has a guard that this frame's agent lacks, and so never applied."""
+        own, *above = [frame.layers for frame in self.lineage() if frame.layers is not None] or [()]
+        specs = [layer.plan.spec for layer in own]
+        return any(Reach.RESULTS in each.reach and each.plan.spec not in specs for each in chain(*above))
+
+    def filters(self) -> list[OutputFilter]:
+        """Fresh output filters from this agent's middleware and its ancestors', innermost first."""
+        layers: list[Layer] = []
+        for frame in self.lineage():
+            nearer = [layer.plan.spec for layer in layers]
+            filtering = (layer for layer in reversed(frame.layers or ()) if layer.plan.traits.filters)
+            layers += [layer for layer in filtering if layer.plan.spec not in nearer]
+        return [found for layer in layers if (found := layer.output_filter())]
+
+    def screen(self, value: Any) -> Any:
+        """Pass every string in the value through the output filters."""
+        if isinstance(value, dict):
+            return {self.screen(key): self.screen(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self.screen(item) for item in value]
+        if isinstance(value, str) and value:
+            try:
+                for each in self.filters():
+                    value = each.feed(value) + each.flush()
+            except Exception:  # A filter that blocks must not make a traced turn end differently.
+                return WITHHELD
+        return value
+
+    def emit(self, event: Event) -> None:
+        if self.muted:
+            return
+        changes: Json = {"origin": self.origin, "instances": self.instances}
+        veiled = not isinstance(event, Progress) and self.veiled
+        for name, blank in (("text", WITHHELD), ("args", {}), ("structure", None)):
+            if value := getattr(event, name, None):
+                changes[name] = blank if veiled else self.screen(value)
+        self.run.emit(replace(event, **changes))
+
+    @contextmanager
+    def working(self) -> Iterator[None]:
+        """Tell a client that asked for it when this frame starts and finishes."""
+        if not self.run.turn.activity:
+            yield
+            return
+        self.emit(Progress(structure={"activity": "started"}))
+        try:
+            yield
+        finally:
+            self.emit(Progress(structure={"activity": "finished"}))
+
+    def explain(self, error: BaseException) -> str:
+        """Describe an exception without the secrets in it."""
+        text = str(error) if isinstance(error, TurnError) else f"{type(error).__name__}: {error}"
+        return self.run.mask(text)

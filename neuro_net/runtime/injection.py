@@ -1,0 +1,124 @@
+"""Makes the live objects that tools and middleware ask for by parameter name."""
+
+import asyncio
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import BaseMessage
+
+from neuro_net.events import Event, Json, Message, Progress, Usage
+from neuro_net.runtime.frame import Frame
+from neuro_net.runtime.sly_data import copy_data
+
+
+def origin_of(frame: Frame) -> list[Json]:
+    return [{"tool": n, "instantiation_index": i} for n, i in zip(frame.origin, frame.instances, strict=True)]
+
+
+def origin_text(frame: Frame) -> str:
+    steps = zip(frame.origin, frame.instances, strict=True)
+    return ".".join(name if index == 1 else f"{name}-{index:02}" for name, index in steps)
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Reporter:
+    """The `journal` and the `progress_reporter`."""
+
+    _frame: Frame
+
+    def write(self, text: str, structure: Json | None = None) -> None:
+        if self._frame.tracing:
+            self._send(Message(role="note", text=str(text), structure=copy_data(structure)))
+
+    async def write_message(self, message: BaseMessage | str, origin: list[Json] | None = None) -> None:
+        text = message.text if isinstance(message, BaseMessage) else message
+        self.write(text, getattr(message, "structure", None))
+
+    async def write_message_if_next_not_dupe(self, message: BaseMessage | str) -> None:
+        await self.write_message(message)
+
+    def get_origin(self) -> list[Json]:
+        return origin_of(self._frame)
+
+    def report(self, text: str = "", structure: Json | None = None) -> None:
+        if not isinstance(structure, dict | None):
+            raise ValueError(f"a progress structure must be a dict, not {type(structure).__name__}")
+        if text or structure is not None:
+            self._send(Progress(text=str(text), structure=copy_data(structure)))
+
+    async def async_report_progress(self, structure: Json | None, content: str = "") -> None:
+        self.report(content, structure)
+
+    def _send(self, event: Event) -> None:
+        loop = self._frame.run.loop
+        if asyncio._get_running_loop() is loop:
+            self._frame.emit(event)
+        else:
+            loop.call_soon_threadsafe(self._frame.emit, event)
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Capsule:
+    """The `activation_capsule`."""
+
+    _frame: Frame
+
+    @property
+    def network(self) -> str:
+        return self._frame.network.spec.name
+
+    @property
+    def usage(self) -> Usage:
+        copy = Usage()
+        copy.add(self._frame.run.usage)
+        return copy
+
+    @property
+    def turn_state(self) -> dict[Any, Any]:
+        return self._frame.run.state
+
+    @property
+    def network_state(self) -> dict[Any, Any]:
+        return self._frame.network.state
+
+    def limit_turn(
+        self, *, model_calls: int | None = None, tokens: int | None = None, cost: float | None = None
+    ) -> None:
+        budget = self._frame.run.budget
+        for name, limit in (("model_calls", model_calls), ("tokens", tokens), ("cost", cost)):
+            if limit is not None:
+                setattr(budget, name, min(getattr(budget, name), limit))
+        self._frame.run.check_spending()
+
+    def create_chat_model(
+        self, llm_config: Json, sly_data: Json | None = None, num_fallbacks: int | None = None
+    ) -> BaseChatModel:
+        return self._frame.network.models.get(llm_config)
+
+    async def use_tool(self, tool_name: str, tool_args: Json, sly_data: Json | None = None) -> str:
+        return await self._frame.network.use_tool(self._frame, tool_name, tool_args, sly_data)
+
+
+INJECTABLES: dict[str, Callable[[Frame], Any]] = {
+    "chat_history": lambda frame: frame.chat_history,
+    "sly_data": lambda frame: frame.sly_data,
+    "journal": Reporter,
+    "progress_reporter": Reporter,
+    "origin": origin_of,
+    "origin_str": origin_text,
+    "activation_capsule": Capsule,
+    "caller": lambda frame: frame.run.caller,
+}
+
+
+def wanted(parameters: Mapping[str, inspect.Parameter], listed: Iterable[str]) -> tuple[str, ...]:
+    """The injectable names that are listed in `args`, or that are parameters without a default."""
+    required = (name for name, each in parameters.items() if each.default is each.empty)
+    return tuple(name for name in dict.fromkeys((*listed, *required)) if name in INJECTABLES)
+
+
+def live_objects(frame: Frame, names: Iterable[str]) -> Json:
+    return {name: INJECTABLES[name](frame) for name in names}

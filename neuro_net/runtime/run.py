@@ -1,0 +1,106 @@
+"""What all agents of one turn share: its event stream, its usage and its limits."""
+
+from __future__ import annotations
+
+import asyncio
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Protocol
+
+from neuro_net.config.settings import Settings, spell
+from neuro_net.context import Caller
+from neuro_net.errors import Code, TurnError
+from neuro_net.events import Event, Json, Turn, Usage
+from neuro_net.runtime.masking import mask, strings_in
+
+if TYPE_CHECKING:
+    from neuro_net.runtime.models import Models
+    from neuro_net.runtime.network import CompiledNetwork
+    from neuro_net.runtime.threads import Threads
+
+
+@dataclass(frozen=True, slots=True)
+class Resources:
+    """What all turns of one server share."""
+
+    settings: Settings
+    models: Models
+    threads: Threads
+
+
+class Directory(Protocol):
+    """The networks that one turn may call."""
+
+    async def find(self, name: str) -> CompiledNetwork:
+        """Raise TurnError for a network that is unknown or did not load."""
+
+
+@dataclass(slots=True)
+class Budget:
+    model_calls: float = math.inf
+    tokens: float = math.inf
+    cost: float = math.inf
+
+
+class Run:
+    def __init__(
+        self,
+        turn: Turn,
+        caller: Caller,
+        resources: Resources,
+        directory: Directory,
+        emit: Callable[[Event], None],
+    ) -> None:
+        self.turn = turn
+        self.caller = caller
+        self.resources = resources
+        self.directory = directory
+        self.emit = emit
+        self.loop = asyncio.get_running_loop()
+        self.usage = Usage()
+        self.budget = Budget()
+        self.state: dict[Any, Any] = {}
+        self.calls: Counter[str] = Counter()
+        self.sly_data_copies: list[Json] = [turn.sly_data]
+        self.culprits: dict[BaseException, str] = {}
+        """The hook in which each exception was first seen."""
+        self.failure: TurnError | None = None
+        """Once set, no more work starts, even if user code has swallowed the exception."""
+
+    def check(self) -> None:
+        if self.failure:
+            raise self.failure
+
+    def fail(self, code: Code, message: str) -> TurnError:
+        self.failure = self.failure or TurnError(code, message)
+        return self.failure
+
+    def admit_model_call(self) -> None:
+        self.check()
+        limit, used = self.resources.settings.max_model_calls, self.usage.model_calls
+        if used >= limit:
+            message = f"the turn needs more than {limit} model calls, the limit of {spell('max_model_calls')}"
+            raise self.fail(Code.LIMIT_EXCEEDED, message)
+        if used >= self.budget.model_calls:
+            message = f"the turn needs more than its budget of {self.budget.model_calls:g} model calls"
+            raise self.fail(Code.BUDGET_EXCEEDED, message)
+
+    def check_spending(self) -> None:
+        if self.usage.total_tokens > self.budget.tokens:
+            message = (
+                f"the turn used {self.usage.total_tokens} tokens, over its budget of {self.budget.tokens}"
+            )
+            raise self.fail(Code.BUDGET_EXCEEDED, message)
+        if self.usage.cost > self.budget.cost:
+            message = f"the turn cost ${self.usage.cost:.4g}, over its budget of ${self.budget.cost:g}"
+            raise self.fail(Code.BUDGET_EXCEEDED, message)
+
+    def mask(self, text: str) -> str:
+        """Make text from an exception fit to show."""
+        return mask(text, self._secrets())
+
+    def _secrets(self) -> Iterator[str]:
+        yield from strings_in(self.sly_data_copies)
+        yield from self.resources.models.secrets()

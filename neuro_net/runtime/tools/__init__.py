@@ -1,0 +1,1 @@
+"""The things that a model can call: agents, coded tools and other networks."""

@@ -1,0 +1,101 @@
+"""The one kind of tool that the runtime makes, whatever stands behind it."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from functools import lru_cache
+from typing import Any, Protocol, cast
+
+import jsonschema_rs
+from langchain_core.messages import ToolMessage
+from langchain_core.runnables import RunnableConfig
+from langchain_core.tools import BaseTool
+from pydantic_core import to_json
+
+from neuro_net import jsonish
+from neuro_net.errors import NeuroNetError
+from neuro_net.events import Json
+from neuro_net.runtime.frame import Frame
+from neuro_net.runtime.models.host import current_host
+
+INQUIRY: Json = {
+    "type": "object",
+    "properties": {"inquiry": {"type": "string", "description": "What is asked of this agent."}},
+    "required": ["inquiry"],
+}
+NO_PARAMETERS: Json = {"type": "object", "properties": {}}
+
+Runner = Callable[[Frame, Json], Awaitable[Any]]
+
+
+class BadArguments(NeuroNetError):  # noqa: N818
+    """The model called a tool wrongly, and may try again."""
+
+
+class ToolFailure(NeuroNetError):  # noqa: N818
+    """A callee gave no result. Its caller is told so, and goes on."""
+
+
+class ToolSource(Protocol):
+    """An entry of an agent's `tools` that can only be resolved when the agent starts."""
+
+    async def tools(self, frame: Frame) -> Sequence[BaseTool]: ...
+
+
+class NodeTool(BaseTool):
+    """Runs in a frame of its own, beneath its caller's. It skips LangChain's callbacks, which cost more."""
+
+    runner: Runner
+    check: Callable[[Json], Json]
+    """Turns the model's arguments into the runner's, or raises BadArguments."""
+
+    @classmethod
+    def of(cls, name: str, description: str, schema: Json, runner: Runner) -> "NodeTool":
+        return cls(
+            name=name, description=description, args_schema=schema, runner=runner, check=checker(schema)
+        )
+
+    async def call(self, frame: Frame, args: Json) -> str:
+        with frame.working():
+            return as_text(await self.runner(frame, args))
+
+    async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **_: Any) -> Any:
+        """For middleware that calls a tool itself."""
+        is_call = input.get("type") == "tool_call" and "args" in input
+        frame = cast(Frame, current_host.get()).child(self.name)
+        text = await self.call(frame, self.check(input["args"] if is_call else input))
+        return ToolMessage(text, tool_call_id=input["id"], name=self.name) if is_call else text
+
+    def _run(self, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError("the tools of a network are async: use `await tool.ainvoke(...)`")
+
+
+def as_text(result: Any) -> str:
+    return result if isinstance(result, str) else to_json(result, fallback=str, bytes_mode="base64").decode()
+
+
+def checker(schema: Json) -> Callable[[Json], Json]:
+    """Check arguments against a JSON Schema, fill in defaults, and drop what it does not declare."""
+    validator = _validator(jsonish.dumps(schema))
+    properties: Json = schema.get("properties", {})
+    required = set(schema.get("required", ()))
+
+    def check(args: Json) -> Json:
+        given = {k: v for k, v in args.items() if k in properties and (v is not None or k in required)}
+        if not validator.is_valid(given):
+            faults = (
+                f"{'.'.join(map(str, each.instance_path)) or 'arguments'}: {each.message[:200]}"
+                for each in validator.iter_errors(given)
+            )
+            raise BadArguments("; ".join(faults))
+        # Defaults are copied, since a tool may edit its arguments.
+        defaults = {name: each.get("default") for name, each in properties.items() if name not in given}
+        return {**given, **jsonish.loads(jsonish.dumps(defaults))} if defaults else given
+
+    return check
+
+
+@lru_cache(maxsize=1024)
+def _validator(schema: bytes) -> Any:
+    def refuse(uri: str) -> Any:
+        raise ValueError(f"a schema cannot refer to {uri}")
+
+    return jsonschema_rs.validator_for(jsonish.loads(schema), retriever=refuse)

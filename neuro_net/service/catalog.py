@@ -1,0 +1,122 @@
+"""The networks of a registry: loaded once, and again when their files are saved."""
+
+import importlib
+import sys
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Self
+
+from neuro_net.config.network import load_middleware, load_network
+from neuro_net.config.registry import Entry, Registry
+from neuro_net.config.settings import Settings
+from neuro_net.errors import Code, ConfigError, Problem, TurnError, did_you_mean
+from neuro_net.runtime.arguments import Binder
+from neuro_net.runtime.compiler import Project, compile_network
+from neuro_net.runtime.middleware.factory import MiddlewareFactory
+from neuro_net.runtime.models import Models
+from neuro_net.runtime.network import CompiledNetwork
+from neuro_net.service.stamps import Stamps, stamps
+
+
+@dataclass(frozen=True, slots=True)
+class Served:
+    entry: Entry
+    network: CompiledNetwork | None
+    """The last version that loaded."""
+    problems: tuple[Problem, ...]
+    """Of the latest version."""
+    stamps: Stamps
+
+
+@dataclass(frozen=True)
+class Catalog:
+    """One version of the registry. A turn keeps the one that it began with. Loading blocks: use a thread."""
+
+    registry: Registry
+    project: Project
+    served: Mapping[str, Served] = field(default_factory=dict)
+    problems: tuple[Problem, ...] = ()
+    """Of the manifest."""
+    stamps: Stamps = field(default_factory=dict)
+
+    @classmethod
+    def load(cls, settings: Settings) -> Self:
+        registry = Registry.locate(settings.registry)
+        if not registry.bundled:
+            registry.load_env()
+            if str(registry.root) not in sys.path:
+                sys.path.insert(0, str(registry.root))
+        models = Models()
+        middleware = load_middleware(Path(settings.middleware), registry.root) if settings.middleware else ()
+        MiddlewareFactory([each.model_copy(update={"shared": False}) for each in middleware], Binder(models))
+        return cls(registry, Project(registry.root, models, (), middleware)).reloaded()
+
+    def reloaded(self) -> Self:
+        started = time.time_ns()
+        importlib.invalidate_caches()
+        listing = self.registry.read()
+        entries = listing.entries
+        if errors_in(listing.problems):  # A half-written manifest takes nothing out of service.
+            entries = {**entries, **{name: each.entry for name, each in self.served.items()}}
+        project = replace(self.project, networks=entries.keys())
+        served = {name: self._served(entry, project) for name, entry in entries.items()}
+        watched = stamps(listing.files, started)
+        return replace(self, project=project, served=served, problems=listing.problems, stamps=watched)
+
+    def _served(self, entry: Entry, project: Project) -> Served:
+        old = self.served.get(entry.name)
+        is_sound = old and old.entry.path == entry.path and not errors_in(old.problems)
+        if old and is_sound and old.stamps == stamps(old.stamps):
+            return replace(old, entry=entry)
+        started = time.time_ns()
+        loaded = load_network(entry.name, entry.path, project.root)
+        watched, problems, network = (
+            stamps(loaded.files, started),
+            loaded.problems,
+            old.network if old else None,
+        )
+        if loaded.spec and not (network and network.spec == loaded.spec):
+            try:
+                compiled = compile_network(loaded.spec, project)
+                network = network if errors_in(problems) else compiled
+            except ConfigError as error:
+                problems += error.problems
+        return Served(entry, network, problems, watched)
+
+    def watched(self) -> Stamps:
+        """The files behind this version, as they were."""
+        each_network = (each.stamps for each in self.served.values())
+        return {path: stamp for files in (self.stamps, *each_network) for path, stamp in files.items()}
+
+    def all_problems(self) -> list[Problem]:
+        found = (*self.problems, *(problem for each in self.served.values() for problem in each.problems))
+        return list(dict.fromkeys(found))
+
+    async def find(self, name: str) -> CompiledNetwork:
+        if (served := self.served.get(name)) is None:
+            hint = did_you_mean(name[:200], (key for key, each in self.served.items() if each.entry.public))
+            raise TurnError(Code.NOT_FOUND, f"there is no network '{name[:200]}'{hint}")
+        if served.network is None:
+            # The problems themselves may quote the file, which is not the client's to read.
+            advice = "the server's log and `neuro-net validate` say why"
+            raise TurnError(Code.BROKEN_NETWORK, f"the network '{name}' did not load; {advice}")
+        return served.network
+
+
+def errors_in(problems: tuple[Problem, ...]) -> tuple[Problem, ...]:
+    return tuple(problem for problem in problems if not problem.warning)
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    problems: list[Problem]
+    networks: list[str]
+    """Those that loaded."""
+
+
+def validate(settings: Settings) -> Report:
+    """Load a registry as a server would, without keys and without calling a model."""
+    catalog = Catalog.load(settings)
+    return Report(catalog.all_problems(), [name for name, each in catalog.served.items() if each.network])

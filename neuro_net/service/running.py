@@ -1,0 +1,133 @@
+"""One turn in flight: its task, and the events that wait for its client."""
+
+import asyncio
+import logging
+import traceback
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from itertools import groupby
+
+from neuro_net.config.settings import spell
+from neuro_net.context import Caller
+from neuro_net.errors import Code, TurnError
+from neuro_net.events import Error, Event, Final, Token, Turn
+from neuro_net.runtime.run import Directory, Resources, Run
+
+log = logging.getLogger(__name__)
+
+# How long a stopped turn's clean-up may keep its client waiting for the error.
+CLEAN_UP_SECONDS = 3.0
+
+
+class RunningTurn:
+    def __init__(
+        self,
+        turn: Turn,
+        caller: Caller,
+        resources: Resources,
+        directory: Directory,
+        work: Callable[[Run], Awaitable[Final]],
+    ) -> None:
+        self._run = Run(turn, caller, resources, directory, self._put)
+        self._settings = resources.settings
+        self._waiting: list[Event] = []
+        self._not_tokens = 0
+        self._arrived = asyncio.Event()
+        self._ended = self._stopping = False
+        self.task = asyncio.create_task(self._work(work))
+        self.task.add_done_callback(self._finished)
+        self._timer = self._set_deadline(turn.timeout)
+
+    async def events(self) -> AsyncGenerator[Event, None]:
+        while not self._ended or self._waiting:
+            await self._arrived.wait()
+            self._arrived.clear()
+            batch, self._waiting, self._not_tokens = self._waiting, [], 0
+            for event in _joined(batch) if batch[1:] else batch:
+                yield event
+
+    def stop(self, code: Code, message: str) -> None:
+        """Cancel the work. The client gets this error once the clean-up has run."""
+        if self._ended or self._stopping:
+            return
+        self._stopping = True
+        failure = self._run.fail(code, message)
+        self.task.cancel()
+        self._timer.cancel()
+        self._timer = self._run.loop.call_later(CLEAN_UP_SECONDS, self._fail, failure)
+
+    def _set_deadline(self, asked: float | None) -> asyncio.TimerHandle:
+        seconds, whose = self._settings.max_turn_seconds, f"the limit of {spell('max_turn_seconds')}"
+        if asked is not None and asked < seconds:
+            seconds, whose = asked, "its deadline"
+        message = f"the turn took more than {seconds:.3g} s, {whose}"
+        return self._run.loop.call_later(max(seconds, 0), self.stop, Code.TIMEOUT, message)
+
+    async def _work(self, work: Callable[[Run], Awaitable[Final]]) -> None:
+        run = self._run
+        try:
+            final = await work(run)
+            run.check()
+        except TurnError as error:
+            self._fail(run.failure or error)
+        except Exception as error:
+            failure = TurnError(Code.INTERNAL, f"{type(error).__name__}: {error}")
+            failure.__cause__ = error
+            self._fail(run.failure or failure)
+        else:
+            self._end(final)
+
+    def _finished(self, task: asyncio.Task[None]) -> None:
+        self._timer.cancel()
+        if not self._ended:
+            self._fail(self._run.fail(Code.INTERNAL, "a tool or middleware cancelled the turn"))
+
+    def _fail(self, error: TurnError) -> None:
+        if self._ended:
+            return
+        self._run.failure = error
+        error.message = self._run.mask(error.message)
+        _log(self._run.turn, error)
+        self._end(Error.of(error))
+
+    def _end(self, last: Final | Error) -> None:
+        if not self._ended:
+            self._ended = True
+            self._waiting.append(last)
+            self._arrived.set()
+
+    def _put(self, event: Event) -> None:
+        if self._ended or self._stopping:
+            return
+        self._waiting.append(event)
+        self._arrived.set()
+        # Tokens are joined on their way out, and the size of a model's reply already bounds them.
+        self._not_tokens += type(event) is not Token
+        if self._not_tokens > (limit := self._settings.max_buffered_events):
+            where = spell("max_buffered_events")
+            self.stop(
+                Code.OVERLOADED, f"more than {limit} events are waiting for the client, the limit of {where}"
+            )
+
+
+def _joined(events: list[Event]) -> list[Event]:
+    """Make one frame of neighbouring tokens."""
+    joined: list[Event] = []
+    for origin, group in groupby(events, lambda each: each.origin if type(each) is Token else None):
+        if origin is None:
+            joined += group
+        else:
+            joined.append(Token(origin=origin, text="".join(each.text for each in group)))  # type: ignore[union-attr]
+    return joined
+
+
+def _log(turn: Turn, error: TurnError) -> None:
+    """Frames only: a traceback's own text would hold the exception's, unmasked."""
+    is_fault = error.code in (Code.INTERNAL, Code.MIDDLEWARE_ERROR) and error.__cause__ is not None
+    frames = (
+        traceback.format_tb(error.__cause__.__traceback__, limit=-6) if is_fault and error.__cause__ else []
+    )
+    level = logging.ERROR if is_fault else logging.DEBUG if error.code is Code.CANCELLED else logging.WARNING
+    where = "".join(["\n", *frames]).rstrip()
+    log.log(
+        level, "turn on %r failed [%s %s]: %s%s", turn.network[:200], error.code, error.error_id, error, where
+    )
