@@ -15,7 +15,7 @@ NETWORK = """
     tools = [
       { name = desk, description = "Ask away.", instructions = "Help.", tools = [chore]
         allow.to_upstream.sly_data = true }
-      { name = chore, class = chores.chore }
+      { name = chore, class = coded_tools.chores.chore }
     ]
 """
 
@@ -52,9 +52,6 @@ TOOL = '''
             case "spawn":
                 child = await asyncio.create_subprocess_exec("true")
                 sly_data["exit"] = await child.wait()
-            case "loop":
-                sly_data["ring"] = ring = []
-                ring.append(ring)
             case "echo":
                 sly_data["seen"] = repr(sly_data["value"])
         return "all done here"

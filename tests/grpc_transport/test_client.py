@@ -9,7 +9,7 @@ import pytest
 
 from neuro_net import Client, ConfigError, SyncClient, TurnError
 from neuro_net.errors import Code
-from neuro_net.events import Final, Token
+from neuro_net.events import Final, Progress, Token
 from neuro_net.v1 import agents_pb2 as pb
 
 ANSWER = "Answer: all done here"
@@ -87,10 +87,16 @@ async def test_sly_data_that_contains_itself_is_an_error_event(client):
     assert error.code is Code.INVALID_REQUEST
 
 
-async def test_sly_data_that_a_tool_made_unsendable_is_an_error_event(client):
-    *_, error = await collect(client.stream("main", "Hi", sly_data={"do": "loop"}))
+async def test_an_event_that_cannot_be_encoded_is_an_error_that_does_not_quote_it(
+    server, client, monkeypatch
+):
+    async def stream(turn):
+        yield Progress(text={"pin": "hunter2"})
+
+    monkeypatch.setattr(server.service, "stream", stream)
+    [error] = await collect(client.stream("main", "Hi"))
     assert error.code is Code.INTERNAL
-    assert "sly_data contains itself" in error.message
+    assert error.message == "the progress event cannot be sent: a field has the wrong type"
 
 
 async def test_breaking_out_of_a_stream_cancels_the_turn(client, chore):
