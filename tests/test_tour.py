@@ -1,11 +1,11 @@
 from pathlib import Path
 
-import pytest
-
 import neuro_net.registries
+import pytest
+from neuro_net.registries.tour_code.tools import PLANETS
+
 from neuro_net import Network
 from neuro_net.events import Final, Progress, Token
-from neuro_net.registries.tour_code.tools import PLANETS
 
 EXAMPLES = Path(neuro_net.registries.__file__).parent
 HELP = "I am a script"
@@ -51,7 +51,7 @@ async def test_the_guard_shows_itself_and_the_answer_still_streams(offline):
     *events, final = [e async for e in offline.stream("Book Saturn with 4111 1111 1111 1234.", trace=True)]
     assert isinstance(final, Final)
     assert "`[card ending 1234]`" in final.text
-    assert any("CardGuard" in event.text for event in events if isinstance(event, Progress))
+    assert any("Hid a card" in event.text for event in events if isinstance(event, Progress))
     assert "".join(event.text for event in events if isinstance(event, Token)) == final.text
     assert "4111 1111" not in repr([*events, final])
 

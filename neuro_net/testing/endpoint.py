@@ -93,7 +93,7 @@ def _refusal(error: ScriptError) -> web.Response:
     return web.json_response(
         {"error": {"message": str(error), "type": kind, "param": None, "code": None}},
         status=error.status_code,
-        headers={} if error.retry_after is None else {"Retry-After": f"{error.retry_after:g}"},
+        headers=error.headers,
     )
 
 

@@ -27,7 +27,7 @@ class ScriptError(NeuroNetError):
     def __init__(self, message: str, status_code: int = 400, retry_after: float | None = None) -> None:
         super().__init__(message)
         self.status_code = status_code
-        self.retry_after = retry_after
+        self.headers = {} if retry_after is None else {"retry-after": f"{retry_after:g}"}
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ class CardGuard(AgentMiddleware):
         ]
         if not masked:
             return None
-        await self.progress_reporter.async_report_progress({}, "CardGuard hid a card number from the model.")
+        await self.progress_reporter.async_report_progress({}, "Hid a card number from the model.")
         return {"messages": masked}
 
     def _mask(self, card: re.Match[str]) -> str:

@@ -10,6 +10,7 @@ from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langchain_openai import ChatOpenAI
 from pydantic import BaseModel, Field
 
+from neuro_net import TurnError
 from neuro_net.testing import Call, Reply, ScriptedEndpoint, ScriptedModel, ScriptError
 
 REFUSED = (ScriptError, openai.APIStatusError)
@@ -160,3 +161,17 @@ def test_a_script_can_be_data_or_a_dotted_path():
 def test_a_misspelt_reply_is_refused_at_once():
     with pytest.raises(TypeError, match="txt"):
         ScriptedModel(script=[{"txt": "hi"}])
+
+
+async def test_a_script_in_a_network_file_plays_across_turns(load):
+    network = await load("""
+        llm_config {
+          class = neuro_net.testing.ScriptedModel
+          script = ["First.", { chunks = [Sec, ond] }, { status = 429, retry_after = 3600 }]
+        }
+        agents = [{ name = desk, description = "Answers.", instructions = "Be brief." }]
+    """)
+    assert [(await network.chat("hi")).text for _ in range(2)] == ["First.", "Second"]
+    with pytest.raises(TurnError) as caught:
+        await network.chat("hi")
+    assert caught.value.retry_after == 3600
