@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, NoReturn
 from weakref import WeakKeyDictionary
 
 import orjson
-from langchain_core.messages import InvalidToolCall, ToolCall
+from langchain_core.messages import AIMessage, InvalidToolCall, ToolCall
 from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langchain_core.utils.json_schema import dereference_refs
@@ -87,6 +87,14 @@ def _arguments(given: str | Json | None, *, cut: bool) -> Json:
     if not isinstance(args, dict):
         raise ValueError("the arguments are not a JSON object")
     return args
+
+
+def calls_to_resend(message: AIMessage) -> list[ToolCall]:
+    """A message's calls, with broken arguments quoted: servers refuse a history that does not parse."""
+    return message.tool_calls + [
+        ToolCall(name=call["name"] or "unnamed", args={"invalid_json": call["args"]}, id=call["id"])
+        for call in message.invalid_tool_calls
+    ]
 
 
 def is_plain_tool(tool: Any) -> bool:

@@ -136,8 +136,9 @@ class Stream:
     def _add_call(self, part: Json) -> None:
         index, call_id, function = part.get("index"), part.get("id"), part.get("function") or {}
         call = self._by_index.get(index)
-        # Some endpoints give every call the same index, or none: there a named part with a new id starts one.
-        if call is None or (function.get("name") and call["name"] and call_id and call_id != call["id"]):
+        # Some endpoints give every call the same index, or none. There a name, with no known id, starts one.
+        is_known = call and (call_id == call["id"] if call_id else index is not None)
+        if call is None or (function.get("name") and call["name"] and not is_known):
             call = self._by_index[index] = {"id": None, "name": None, "arguments": []}
             self._calls.append(call)
         call["id"] = call["id"] or call_id

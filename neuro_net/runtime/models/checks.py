@@ -84,11 +84,14 @@ def _check_choice(choice: Choice, entry: Json, source: Source, *, optional: bool
     if provider is None:
         yield from _check_class(choice, entry, source)
         return
-    if choice.model.replace("-", "").isalpha() and get_close_matches(choice.model, ALIASES, cutoff=0.9):
-        hint = choice.model not in ALIASES and did_you_mean(choice.model, ALIASES)
-        if hint:
-            message = f"llm_config: the model '{choice.model}' is not known{hint}"
-            yield source.at("model_name").problem(message, warning=True)
+    # Providers' own names have a version in them, so one without is probably meant for an alias.
+    if (
+        choice.model.replace("-", "").isalpha()
+        and choice.model not in ALIASES
+        and (get_close_matches(choice.model, ALIASES, cutoff=0.9))
+    ):
+        message = f"llm_config: the model '{choice.model}' is not known{did_you_mean(choice.model, ALIASES)}"
+        yield source.at("model_name").problem(message, warning=True)
     if not provider.installed and not optional:
         yield source.problem(f"llm_config: {choice.label} {provider.install_hint}")
     elif not provider.installed or (optional and choice.lacks_key):
@@ -125,17 +128,21 @@ def _check_class(choice: Choice, entry: Json, source: Source) -> Iterator[Proble
         ):
             yield from misspelt
         elif choice.provider or cls.model_config.get("extra") != "allow":
+            refused = not choice.provider and cls.model_config.get("extra") == "forbid"
             message = f"llm_config: {choice.label} has no argument '{key}'"
-            yield source.at(key).problem(
-                message, warning=cls.model_config.get("extra") != "forbid" or bool(choice.provider)
-            )
-    if choice.provider is None:
-        given = {*choice.args, *choice.from_request, *(("model", "model_name") if choice.model else ())}
-        for name, field in cls.model_fields.items():
-            if field.is_required() and not {name, field.alias} & given and "__init__" not in vars(cls):
-                yield source.at("class").problem(
-                    f"llm_config: {choice.class_path} needs the argument '{name}'"
-                )
+            yield source.at(key).problem(message, warning=not refused)
+    if choice.provider is None and "__init__" not in vars(cls):
+        for name in _missing_arguments(cls, choice):
+            yield source.at("class").problem(f"llm_config: {choice.class_path} needs the argument '{name}'")
+
+
+def _missing_arguments(cls: type[BaseChatModel], choice: Choice) -> list[str]:
+    given = {*choice.args, *choice.from_request, *(("model", "model_name") if choice.model else ())}
+    return [
+        name
+        for name, field in cls.model_fields.items()
+        if field.is_required() and not {name, field.alias} & given
+    ]
 
 
 def _type_fault(annotation: Any, value: Any) -> str | None:

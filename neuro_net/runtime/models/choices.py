@@ -200,6 +200,10 @@ def _provided(provider: Provider, model: str, entry: Entry, common: Common) -> C
     if (url := args.get("base_url")) and provider.class_path == CHAT_OPENAI and not is_http_url(url):
         key = spelling.get("base_url") or " or ".join(provider.variables["base_url"])
         raise BadChoiceError({key: f"{key} must be a URL that starts with http:// or https://"})
+    key = spelling.get("base_url", "")
+    if provider.name == "anthropic-bedrock" and key and url != "https://api.anthropic.com":
+        # Its class accepts the argument, and then calls AWS's public address all the same.
+        raise BadChoiceError({key: f"anthropic-bedrock cannot use {key}; set ANTHROPIC_BEDROCK_BASE_URL"})
     label = f"{provider.name}:{model}"
     facts = _facts(model, entry)
     return Choice(

@@ -1,5 +1,6 @@
 """Calls a model through its LangChain class."""
 
+import json
 from contextlib import aclosing
 from copy import deepcopy
 from typing import Any, cast
@@ -7,11 +8,14 @@ from typing import Any, cast
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, message_chunk_to_message
 from langchain_core.runnables import Runnable, RunnableConfig
+from langchain_core.tools import BaseTool
 
+from neuro_net.events import Json
 from neuro_net.runtime.models.calls import (
     Options,
     RawCall,
     Sink,
+    calls_to_resend,
     functions_of,
     is_plain_tool,
     new_id,
@@ -19,7 +23,7 @@ from neuro_net.runtime.models.calls import (
 )
 from neuro_net.runtime.models.choices import Choice
 from neuro_net.runtime.models.failures import CUT_STREAM, MAX_REPLY_BYTES, TOO_LARGE, ProviderError
-from neuro_net.runtime.models.providers import PROVIDERS
+from neuro_net.runtime.models.providers import PROVIDERS, Provider
 
 STRUCTURED = "structured_output"
 """Where a reply carries what `with_structured_output` parsed, until ManagedModel takes it out."""
@@ -27,6 +31,11 @@ STRUCTURED = "structured_output"
 _FINISH_KEYS = ("finish_reason", "stop_reason", "stopReason", "done_reason")
 _LENGTH_REASONS = ("length", "max_tokens", "MAX_TOKENS", "incomplete")
 _PROVIDER_PACKAGES = {provider.package for provider in PROVIDERS.values()}
+# These clients drop a parameter's other keywords, such as `default`, so its description carries them.
+_KEPT_KEYWORDS = {
+    "ollama": {"type", "items", "description", "enum"},
+    "gemini": {"type", "items", "description", "enum", "properties", "required", "anyOf", "title"},
+}
 _CHUNK_BYTES = 200  # About what a chunk takes on the wire, so that endless empty ones reach the limit too.
 
 
@@ -34,6 +43,9 @@ async def call_class(
     model: BaseChatModel, choice: Choice, messages: list[BaseMessage], options: Options, sink: Sink | None
 ) -> AIMessage:
     config: RunnableConfig = {"callbacks": []}  # Not the graph's: they would see the call twice.
+    package = type(model).__module__.partition(".")[0]
+    if package in _PROVIDER_PACKAGES:
+        messages = list(map(_sendable, messages))
     if options.structure is not None:
         structured = model.with_structured_output(**options.structure, include_raw=True)
         result = cast("dict[str, Any]", await structured.ainvoke(messages, config, **options.settings))
@@ -42,7 +54,6 @@ async def call_class(
     bound = _bind(model, choice, options)
     reply = await _stream(bound, messages, config, sink) if sink else await bound.ainvoke(messages, config)
     finish = next(filter(None, map(reply.response_metadata.get, _FINISH_KEYS)), None)
-    package = type(model).__module__.partition(".")[0]
     streamed = isinstance(reply, AIMessageChunk) or package == "langchain_ollama"  # Which always streams.
     if streamed and not finish and package in _PROVIDER_PACKAGES and model.require_finish_signal is not False:
         raise ProviderError(CUT_STREAM, transient=True)
@@ -50,18 +61,43 @@ async def call_class(
 
 
 def _bind(model: BaseChatModel, choice: Choice, options: Options) -> Runnable[Any, AIMessage]:
-    tools = [*options.tools, *choice.common.provider_tools]
+    tools: list[Any] = [*options.tools, *choice.common.provider_tools]
     if not tools:
         return model.bind(**options.settings) if options.settings else model
-    if choice.provider:
-        tools = [
-            {"type": "function", "function": deepcopy(functions_of([tool])[0])}
-            if is_plain_tool(tool)
-            else tool
-            for tool in tools
-        ]
+    if provider := choice.provider:
+        tools = [_described(tool, provider) if is_plain_tool(tool) else tool for tool in tools]
     strict: dict[str, Any] = {"strict": True} if choice.common.tool_strict else {}
     return model.bind_tools(tools, **strict | options.settings)
+
+
+def _described(tool: BaseTool, provider: Provider) -> Json:
+    function = deepcopy(functions_of([tool])[0])
+    if kept := _KEPT_KEYWORDS.get(provider.name):
+        for schema in function["parameters"].get("properties", {}).values():
+            if dropped := {key: value for key, value in schema.items() if key not in kept}:
+                schema["description"] = f"{schema.get('description', '')} {json.dumps(dropped)}".lstrip()
+    return {"type": "function", "function": function}
+
+
+def _sendable(message: BaseMessage) -> BaseMessage:
+    """Make `tool_calls` the one account of a message's calls, since that is what middleware edits."""
+    if not isinstance(message, AIMessage):
+        return message
+    calls = calls_to_resend(message)
+    content = message.content
+    if isinstance(content, list):
+        arguments = {call["id"]: json.dumps(call["args"], ensure_ascii=False) for call in calls}
+        blocks: list[Any] = content
+        content = [
+            block | {"arguments": arguments[block["call_id"]]} if _is_call(block) else block
+            for block in blocks
+            if not _is_call(block) or block.get("call_id") in arguments
+        ]
+    return message.model_copy(update={"content": content, "tool_calls": calls, "invalid_tool_calls": []})
+
+
+def _is_call(block: Any) -> bool:
+    return isinstance(block, dict) and block.get("type") == "function_call" and "call_id" in block
 
 
 async def _stream(

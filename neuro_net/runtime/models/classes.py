@@ -1,6 +1,7 @@
 """Constructs LangChain's chat model classes."""
 
 import inspect
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +10,8 @@ from langchain_core.language_models import BaseChatModel
 from neuro_net.events import Json
 from neuro_net.runtime.importing import import_object
 from neuro_net.runtime.models.choices import TIMEOUT_KEYS, Choice
+
+_PROXIES = ("openai_proxy", "anthropic_proxy")
 
 
 def arguments_of(cls: type[BaseChatModel]) -> dict[str, Any]:
@@ -36,10 +39,7 @@ def build(choice: Choice, args: Json, shared_client: Callable[[], Any]) -> BaseC
         ours["max_retries"] = 1  # It counts attempts.
     else:
         ours["timeout"] = int(choice.timeout) + 1  # So that the SDK's own does not strike first.
-    if "http_async_client" in accepted and not any(key.endswith("_proxy") for key in args):
+    proxied = any(args.get(key) or os.environ.get(key.upper()) for key in _PROXIES if key in accepted)
+    if "http_async_client" in accepted and not proxied:  # The classes refuse a client beside their own proxy.
         ours["http_async_client"] = shared_client()
-    if "anthropic_proxy" in accepted and cls.model_fields["anthropic_proxy"].get_default(
-        call_default_factory=True
-    ):
-        ours.pop("http_async_client", None)
     return cls(**{key: value for key, value in (ours | args).items() if key in accepted})

@@ -1,7 +1,9 @@
 """Calls an OpenAI-compatible endpoint directly, for a fraction of the CPU that the SDK takes."""
 
+import asyncio
 import os
 from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
 from typing import Any
 from urllib.request import getproxies, proxy_bypass
 
@@ -100,7 +102,7 @@ class Endpoint:
             if response.status >= 300:
                 raise _refusal(response, await _read(response))
             try:
-                if sink and response.content_type != "application/json":
+                if sink and response.content_type not in ("application/json", "text/html"):
                     stream = self._api.Stream(sink)
                     await _read_events(response, stream.add)
                     body, sink = stream.body(), None
@@ -170,5 +172,16 @@ async def _read_events(response: aiohttp.ClientResponse, handle: Callable[[Json]
             elif data and line in (b"", b"\r"):
                 event = b"\n".join(data).strip()
                 data = []
-                if event and event != b"[DONE]":
+                if event == b"[DONE]":
+                    await _drain(response)
+                    return
+                if event:
                     handle(orjson.loads(event))
+
+
+async def _drain(response: aiohttp.ClientResponse) -> None:
+    """Give the body a moment to end, so that its connection can be used again."""
+    if not response.content.is_eof():
+        with suppress(TimeoutError, aiohttp.ClientError):
+            async with asyncio.timeout(0.2):
+                await response.content.wait_eof()

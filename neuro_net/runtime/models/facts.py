@@ -55,6 +55,7 @@ FACTS = {
     "gpt-4.1-mini": Facts(1_047_576, 0.4, 1.6, 0.1),
     "gpt-4.1-nano": Facts(1_000_000, 0.1, 0.4, 0.025),
     "gpt-4o": Facts(128_000, 2.5, 10, 1.25),
+    "gpt-4o-2024-05-13": Facts(128_000, 5, 15),
     "gpt-4o-mini": Facts(128_000, 0.15, 0.6, 0.075),
     "gpt-4-turbo": Facts(128_000, 10, 30),
     "gpt-4": Facts(8_192, 30, 60),
@@ -84,6 +85,7 @@ FACTS = {
     "gemini-3.5-flash": Facts(1_048_576, 1.5, 9, 0.15),
     "gemini-3.5-flash-lite": Facts(1_048_576, 0.3, 2.5, 0.03),
     "gemini-3.1-pro-preview": Facts(1_048_576, 2, 12, 0.2),
+    "gemini-3.1-pro-preview-customtools": Facts(1_048_576, 2, 12, 0.2),
     "gemini-3.1-flash-lite": Facts(1_048_576, 0.25, 1.5, 0.025),
     "gemini-3-flash-preview": Facts(1_048_576, 0.5, 3, 0.05),
     "gemini-2.5-pro": Facts(1_048_576, 1.5, 7.5, 0.15),
@@ -130,4 +132,5 @@ def family_of(model: str) -> str | None:
 
 def facts_of(model: str) -> Facts:
     """Look a model up, without the date and the Bedrock affixes that its name may have."""
-    return FACTS.get(re.sub(r"^(\w+\.)?anthropic\.|(-\d{4}-?\d\d-?\d\d)?(-v\d:\d)?$", "", model), Facts())
+    plain = re.sub(r"^(\w+\.)?anthropic\.|(-\d{4}-?\d\d-?\d\d)?(-v\d:\d)?$", "", model)
+    return FACTS.get(model) or FACTS.get(plain) or Facts()

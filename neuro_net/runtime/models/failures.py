@@ -106,7 +106,9 @@ def _response(error: Any) -> tuple[int, Mapping[str, str]] | None:
         facts = response.get("ResponseMetadata", {})
         status, headers = facts.get("HTTPStatusCode"), facts.get("HTTPHeaders")
     else:
-        status = getattr(error, "status_code", None) or getattr(error, "code", None)
+        status = getattr(error, "status_code", None)
+        if status is None and response is not None:
+            status = getattr(error, "code", None)
         headers = getattr(error if response is None else response, "headers", None)
     return (status, headers or {}) if isinstance(status, int) and 300 <= status < 600 else None
 

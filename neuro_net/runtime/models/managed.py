@@ -112,7 +112,7 @@ class ManagedModel(BaseChatModel):
         # Only `astream` does. Chunks cannot carry all of a reply, so a listening callback is no reason to.
         return async_api and bool(kwargs.get("stream")) and self.options.structure is None
 
-    def _should_use_protocol_streaming(self, **kwargs: Any) -> bool:  # type: ignore[override]
+    def _should_use_protocol_streaming(self, **kwargs: Any) -> bool:
         return False
 
     async def _astream(
@@ -129,7 +129,7 @@ class ManagedModel(BaseChatModel):
         call.add_done_callback(lambda _: texts.put_nowait(None))
         try:
             while (text := await texts.get()) is not None:
-                yield ChatGenerationChunk(message=AIMessageChunk(text))
+                yield ChatGenerationChunk(message=AIMessageChunk(content=text))
             yield ChatGenerationChunk(message=_last_chunk(call.result()))
         finally:
             call.cancel()
@@ -154,7 +154,7 @@ def _last_chunk(reply: AIMessage) -> AIMessageChunk:
         (call["id"], call["name"] or "", f"invalid: {call['args']}") for call in reply.invalid_tool_calls
     ]
     return AIMessageChunk(
-        "",
+        content="",
         tool_call_chunks=[
             tool_call_chunk(id=call_id, name=name, args=args, index=index)
             for index, (call_id, name, args) in enumerate(calls)

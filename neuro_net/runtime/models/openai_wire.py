@@ -7,6 +7,7 @@ from langchain_core.messages import AIMessage
 from langchain_core.messages.ai import UsageMetadata
 
 from neuro_net.events import Json
+from neuro_net.runtime.models.calls import calls_to_resend
 from neuro_net.runtime.models.failures import ProviderError
 
 _to_text = json.JSONEncoder(ensure_ascii=False).encode
@@ -16,15 +17,9 @@ class UnusualRequestError(Exception):
     """The request holds something, such as an image, that only LangChain's class can put on the wire."""
 
 
-def calls_of(message: AIMessage) -> list[tuple[str | None, str | None, str]]:
+def calls_of(message: AIMessage) -> list[tuple[str | None, str, str]]:
     """The id, name and arguments of each call that a message made."""
-    if "tool_calls" in message.additional_kwargs or "function_call" in message.additional_kwargs:
-        raise UnusualRequestError
-    calls: list[tuple[str | None, str | None, str]] = [
-        (call["id"], call["name"], _to_text(call["args"])) for call in message.tool_calls
-    ]
-    calls += [(call["id"], call["name"], call["args"] or "") for call in message.invalid_tool_calls]
-    return calls
+    return [(call["id"], call["name"], _to_text(call["args"])) for call in calls_to_resend(message)]
 
 
 def usage_of(usage: Json | None, inputs: str, outputs: str) -> UsageMetadata | None:

@@ -79,10 +79,18 @@ class Clients:
         if self._sdk_client is not None:
             await self._sdk_client.aclose()
         for model in self._models.values():
-            if close := getattr(model, "aclose", None):
-                await close()
-            elif type(model).__name__ == "ChatOllama":  # It has no public way.
-                await model._async_client.close()  # type: ignore[attr-defined]
+            await _close(model)
+
+
+async def _close(model: Any) -> None:
+    """Close the client of a class that takes no shared one. Most have no public way."""
+    kind = type(model).__name__
+    if kind == "ChatGoogleGenerativeAI":
+        await model.aclose()
+    elif kind in ("ChatOllama", "ChatAnthropicBedrock"):
+        await model._async_client.close()
+    elif kind in ("ChatBedrock", "ChatBedrockConverse"):
+        model.client.close()
 
 
 class Pool:

@@ -64,7 +64,9 @@ def _assistant_items(message: AIMessage, stored: bool) -> Iterator[Json]:
         for call_id, name, arguments in calls_of(message)
     }
     content = message.content
-    blocks: list[Any] = [{"type": "text", "text": content}] if isinstance(content, str) else content
+    blocks: list[Any] = content if isinstance(content, list) else [{"type": "text", "text": content}]
+    if calls and not content:
+        blocks = []
     for block in blocks:
         kind = block.get("type") if isinstance(block, dict) else None
         if kind == "text" and not block.get("annotations") and not (stored and block.get("id")):

@@ -38,18 +38,18 @@ class Candidate:
         self.choice = choice
         self.adopted = adopted
         self._direct = goes_direct(choice)
-        self._obstacle = _obstacle(choice)
+        self.unavailable = _obstacle(choice)
 
     def obstacle(self, supplied: Json) -> str | None:
         """Why this model cannot be tried, given the request's `sly_data.llm_config`."""
-        if self._obstacle or not self.choice.from_request:
-            return self._obstacle
+        if self.unavailable or not self.choice.from_request:
+            return self.unavailable
         keys = self.choice.from_request.values()
         missing = [f"sly_data.llm_config.{key}" for key in keys if not _is_given(supplied.get(key))]
         return f"{self.choice.label} needs {' and '.join(missing)} in the request" if missing else None
 
     async def warm(self, clients: Clients) -> None:
-        if self._obstacle or self.adopted:
+        if self.unavailable or self.adopted:
             return
         if not self._direct:
             with suppress(ImportFailure):  # A call reports it.
@@ -136,7 +136,7 @@ class Route:
     def first(self) -> Candidate:
         """The model that a call is expected to go to."""
         candidates = [each for group in self.groups for each in group]
-        return next((each for each in candidates if not _obstacle(each.choice)), candidates[0])
+        return next((each for each in candidates if not each.unavailable), candidates[0])
 
     async def warm(self) -> None:
         self.pool.note_loop()
