@@ -43,13 +43,15 @@ def resembled(key: str, known: tuple[str, ...]) -> str | None:
     scores = {}
     for name in known:
         meant = _letters(name)
-        if abs(len(typed) - len(meant)) <= 2:
-            swapped = sorted(typed) == sorted(meant) and SequenceMatcher(None, typed, meant).ratio() >= 0.6
-            if (score := SequenceMatcher(None, typed, meant).ratio()) >= 0.8 or swapped:
-                scores[name] = score
+        if abs(len(typed) - len(meant)) > 2 or len(set(typed) - set(meant)) > 3:
+            continue
+        score = SequenceMatcher(None, typed, meant).ratio()
+        if score >= (0.6 if sorted(typed) == sorted(meant) else 0.8):
+            scores[name] = score
     return max(scores, key=scores.__getitem__, default=None)
 
 
+@lru_cache(maxsize=1024)
 def _letters(key: str) -> str:
     return "".join(filter(str.isalnum, key.lower()))
 
@@ -70,6 +72,10 @@ class Checker:
     def error(self, source: Source, message: str) -> None:
         self.errors += 1
         self._problems.append(source.problem(message))
+
+    def hint(self, word: str, known: Iterable[str]) -> str:
+        """A "did you mean" among the user's own names. It is slow, so only the first errors get one."""
+        return did_you_mean(word, known) if self.errors < 50 else ""
 
     def warn(self, source: Source, message: str) -> None:
         self._problems.append(source.problem(message, warning=True))

@@ -6,9 +6,6 @@ from typing import Any
 from neuro_net.config.checker import Checker
 from neuro_net.config.schema import NodeSpec
 from neuro_net.config.source import Source
-from neuro_net.errors import did_you_mean
-
-_MAX_HINTS = 50  # Each compares one name with all the others.
 
 
 def is_external(reference: str) -> bool:
@@ -30,8 +27,7 @@ def link(nodes: Sequence[NodeSpec], names: Mapping[str, str], checker: Checker) 
         if not isinstance(reference, str) or is_external(reference):
             return reference
         if reference not in names:
-            hint = did_you_mean(reference, names) if checker.errors < _MAX_HINTS else ""
-            checker.error(source, f"unknown tool '{reference}'{hint}")
+            checker.error(source, f"unknown tool '{reference}'{checker.hint(reference, names)}")
         return names[reference] if names.get(reference) in unique else None
 
     linked = {}

@@ -15,7 +15,7 @@ from types import FunctionType
 from typing import Any
 
 import pyparsing as pp
-from pyhocon import config_parser
+from pyhocon import config_parser  # type: ignore[import-untyped]
 
 from neuro_net.config import syntax
 from neuro_net.config.limits import Budget, check_depth
@@ -28,6 +28,7 @@ _UNQUOTED = rf"(?:{syntax.NUMBER}|(?i:true|false|null))(?=//)|{_WORD}(?:[ \t]++(
 _SCALAR = re.compile(rf'"""(?P<raw>(?s:.*?))"""(?!")|(?:(?P<quoted>{_QUOTED})|(?P<bare>{_UNQUOTED}))([ \t]*)')
 _KEY = re.compile(rf'(?:{_QUOTED}|[^\s"\[\]{{}}#,=$\\:+^`?!@*&\x00-\x1f]++|[ \t]++)++')
 _KEY_PART = re.compile(rf'{_QUOTED}|\.|[^."]+')
+_SEPARATORS = re.compile(rf'"""(?s:.*?)(?:"""|\Z)|{_QUOTED}?|#.*|(,\s*|\n\s*)')
 _LOOKS_LIKE_KEY = re.compile(r":|[\w.-]+[ \t]*:(?:\s|$)")
 _ESCAPE = re.compile(r"\\u[0-9a-fA-F]{4}|\\.")
 _ESCAPES = config_parser.ConfigParser.REPLACEMENTS | {"\\/": "/"}
@@ -117,7 +118,7 @@ class _Token(pp.Token):
         if not (match := self.pattern.match(instring, loc)):
             raise pp.ParseException(instring, loc, "", self)
         node = self.build(match, instring)
-        instring.budget.spend(node.source, characters=match.end() - loc, values=self.pattern is _SCALAR)
+        instring.budget.spend(node.source, values=self.pattern is _SCALAR)
         return match.end(), [node]
 
 
@@ -150,7 +151,7 @@ class _Brackets(pp.TokenConverter):
         instring.depth += 1
         check_depth(instring.depth, source)
         instring.budget.spend(source, values=1)
-        end, tokens = self.expr._parse(instring, loc, do_actions)  # type: ignore[union-attr]
+        end, tokens = self.expr._parse(instring, loc, do_actions)
         instring.depth -= 1
         end = self.preParse(instring, end)
         if not self.root and end >= len(instring):
@@ -227,7 +228,7 @@ def _build_grammar() -> pp.ParserElement:
     private(config_parser.ConfigParser, empty, resolve=False)
 
     members = objects[-1]
-    parts = list(members.visit_all())
+    parts = list(members.visit_all())  # type: ignore[no-untyped-call]
     for part in parts:
         if [action.__name__ for action in part.parseAction] == ["include_config"]:
             part.set_parse_action(_include)
@@ -245,6 +246,8 @@ _LOCK = Lock()  # pyparsing prepares its elements on first use, and promises not
 def parse_hocon(content: str, file: Path) -> Node:
     text = _Text(content)
     text.begin(file)
+    # The grammar is slow, so a file with far too many values is refused on a rough count.
+    Budget().spend(Source(file, 1), values=sum(1 for match in _SEPARATORS.finditer(content) if match[1]))
     try:
         with _LOCK:
             node: Node = _GRAMMAR.parse_string(text, parse_all=True)[0]

@@ -41,7 +41,8 @@ def inheritable_llm_config(top: Json, own: Json) -> Json:
     """The part of the top-level `llm_config` that does not work against the model that an agent chose."""
     names_model = any(key in own for key in _MODEL_KEYS)
     if not names_model and "class" not in own:
-        return top
+        outranked = ("class", *_MODEL_KEYS) if own.get("fallbacks") else ()
+        return {key: value for key, value in top.items() if key not in outranked}
     dropped = ("fallbacks", *(_MODEL_KEYS if names_model else ()))
     kept = {key: value for key, value in top.items() if key not in dropped}
     provider, inherited = _stated_provider(own), _stated_provider(top)

@@ -5,6 +5,7 @@ from typing import Any
 
 from neuro_net.config.checker import GUARDS, Checker, keys_of, resembled
 from neuro_net.config.inheritance import inheritable_llm_config, merge, merge_sly_data_schemas
+from neuro_net.config.limits import Budget
 from neuro_net.config.parameters import read_parameters
 from neuro_net.config.schema import Allow, Crossing, FunctionSpec, McpSpec, MiddlewareSpec, NodeSpec
 from neuro_net.config.source import Source
@@ -29,6 +30,7 @@ def written_name(node: Any) -> Any:
 class NodeReader:
     def __init__(self, top: Json, source: Source, checker: Checker) -> None:
         self._checker = checker
+        self._budget = Budget()
         self._llm_config = self._own_llm_config(top, source)
         self._sly_data_schema = checker.object(
             top.get("sly_data_schema"), source.at("sly_data_schema"), "'sly_data_schema'"
@@ -47,7 +49,7 @@ class NodeReader:
             return None
         is_agent = value.get("class") is None and value.get("toolbox") is None
         kind = "agent" if is_agent else "tool"
-        source = source.about(f"{kind} '{name}'" if isinstance(name, str) else f"an unnamed {kind}")
+        source = source.about(f"{kind} {name!r}" if isinstance(name, str) else f"an unnamed {kind}")
         node, source = _with_max_steps(
             checker.block(value, source, f"the {kind}", _NODE_KEYS, closed=False), source
         )
@@ -59,6 +61,9 @@ class NodeReader:
         if name is not None:
             node["name"] = name.replace("/", "_") if isinstance(name, str) else name
 
+        self._budget.spend(
+            source, values=len(self._llm_config) + len(self._defaults.get("error_fragments", ()))
+        )
         llm_config, llm_source = self._merged_llm_config(node, source)
         inherited = {key: self._source.at(key) for key in self._defaults if key not in node}
         source = source.holding(inherited | {"llm_config": llm_source})

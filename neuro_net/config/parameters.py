@@ -75,9 +75,8 @@ class _Translator:
             if not isinstance(key, str):
                 self._checker.error(source.at("required", index), f"'required' of '{name}' should list names")
             elif isinstance(properties, dict) and key not in properties:
-                message = (
-                    f"'{key}' is required but is not among the properties{did_you_mean(key, properties)}"
-                )
+                hint = self._checker.hint(key, properties)
+                message = f"'{key}' is required but is not among the properties{hint}"
                 self._checker.error(source.at("required", index), message)
         return schema
 

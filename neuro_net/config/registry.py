@@ -35,7 +35,7 @@ class Listing:
 @dataclass(frozen=True, slots=True)
 class Registry:
     paths: tuple[Path, ...]
-    """Manifests, folders or network files. A later one overrides an earlier one."""
+    """A folder, a network file, or manifests of which a later one overrides an earlier one."""
     root: Path
     folders: tuple[Path, ...]
     bundled: bool
@@ -69,7 +69,9 @@ class Registry:
 
     def read(self) -> Listing:
         reader = _Reader(self.root)
-        named = {name: entry for path in self.paths for name, entry in reader.read(path).items()}
+        named: dict[str, Entry | None] = {}
+        for path in self.paths:
+            named |= reader.read(path, alone=len(self.paths) == 1)
         # A manifest that cannot be read may be the one that switches networks off.
         entries = {name: entry for name, entry in named.items() if entry and reader.complete}
         return Listing(entries, reader.checker.problems, frozenset(reader.files), reader.complete)
@@ -110,12 +112,12 @@ class _Reader:
         self.complete = True
         self._root = root
 
-    def read(self, path: Path) -> dict[str, Entry | None]:
+    def read(self, path: Path, *, alone: bool) -> dict[str, Entry | None]:
         if path.is_dir():
             self.files.update(path / f"manifest{suffix}" for suffix in SUFFIXES)
             manifest = _manifest_in(path)
             return self._manifest(manifest) if manifest else self._folder(path)
-        return self._file(path) if self._is_network(path) else self._manifest(path)
+        return self._file(path) if alone and self._is_network(path) else self._manifest(path)
 
     def _document(self, path: Path) -> Document | DocumentError:
         result: Document | DocumentError

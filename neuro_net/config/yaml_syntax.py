@@ -78,7 +78,8 @@ class _Reader:
         return node
 
     def _object(self, items: list[Node], source: Source) -> Object:
-        own, merged = [], []
+        own: list[Member] = []
+        merged: list[Node] = []
         for key, value in zip(items[::2], items[1::2], strict=True):
             if not isinstance(key, Scalar):
                 raise key.source.error("a key must be text")
