@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from threading import Timer
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -13,6 +14,8 @@ from neuro_net.errors import ConfigError
 
 if TYPE_CHECKING:
     from neuro_net.events import Json
+
+_CLEAN_UP_SECONDS = 2.0
 
 
 def chat(
@@ -71,7 +74,15 @@ def chat(
             return Exit.of(failure.code) if failure else Exit.DONE
 
     with claim_terminal() as terminal:
-        raise typer.Exit(asyncio.run(converse(terminal)))
+        try:
+            code = asyncio.run(converse(terminal))
+        except KeyboardInterrupt:
+            code = Exit.INTERRUPTED
+    # Python would wait at exit for a cancelled tool that is still busy in its thread.
+    last_resort = Timer(_CLEAN_UP_SECONDS, os._exit, [code])
+    last_resort.daemon = True
+    last_resort.start()
+    raise typer.Exit(code)
 
 
 def _parse_sly_data(text: str) -> "Json":

@@ -1,9 +1,14 @@
 """Decides which network a chat opens."""
 
+from itertools import chain
+
 from neuro_net.cli.target import Connection
 from neuro_net.console.terminal import Terminal
 from neuro_net.descriptions import NetworkInfo
 from neuro_net.errors import Code, ConfigError, TurnError, did_you_mean
+
+_TOUR_PROVIDERS = ("openai", "anthropic", "gemini")
+"""Those of the fallbacks in tour.hocon."""
 
 
 async def choose(
@@ -31,7 +36,9 @@ async def _default(connection: Connection, terminal: Terminal, may_ask: bool) ->
     known = _names(connection, networks)
     if len(known) == 1:
         return known[0]
-    if not networks or not may_ask:
+    if not networks:
+        raise ConfigError(*chain(*connection.problems.values()), "there is no network to chat with")
+    if not may_ask:
         raise ConfigError("name a network: neuro-net chat NETWORK", _enumerate(known))
 
     from neuro_net.console.interactive import choose_network
@@ -48,9 +55,17 @@ def _enumerate(names: list[str]) -> str:
 
 
 def _tour(terminal: Terminal) -> str:
-    from neuro_net.runtime.models.providers import providers_with_keys
+    from neuro_net.runtime.models.providers import PROVIDERS, providers_with_keys
 
-    if providers_with_keys():
+    providers = [PROVIDERS[name] for name in _TOUR_PROVIDERS]
+    with_keys = [provider for provider in providers if provider.name in providers_with_keys()]
+    if any(provider.installed for provider in with_keys):
         return "tour"
-    terminal.note("No key.")
+    if with_keys:
+        extra = with_keys[0].extra
+        advice = f"Your {with_keys[0].name} key {with_keys[0].install_hint}, or make chat EXTRAS={extra}"
+    else:
+        keys = ", ".join(provider.variables["api_key"][0] for provider in providers)
+        advice = f"For a real one, set one of {keys}\nin the environment or in .env."
+    terminal.note(f"The tour runs on a scripted offline model.\n{advice}\n", "yellow")
     return "tour_offline"

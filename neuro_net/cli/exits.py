@@ -14,6 +14,7 @@ class Exit(IntEnum):
     DONE = 0
     FAILED = 1
     BAD_CONFIG = 2
+    INTERRUPTED = 130
 
     @classmethod
     def of(cls, code: Code) -> "Exit":

@@ -1,8 +1,10 @@
 """The server that a command talks to: one that is named, or a private one for a local registry."""
 
+import logging
 import os
-from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager
+import sys
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Annotated
 
@@ -65,10 +67,33 @@ class Target:
         # These settings describe the public server, and must not open this one to others.
         settings = load_settings(self.registry, host="127.0.0.1", grpc_port=0, grace_seconds=1)
         settings = replace(settings, auth=None, tls_cert=None, tls_key=None)
-        log_to_stderr(settings.log_level if os.environ.get(PREFIX + "LOG_LEVEL") else "warning")
+        # A warning in the log repeats an error that the console shows anyway.
+        log_to_stderr(settings.log_level if os.environ.get(PREFIX + "LOG_LEVEL") else "error")
 
         from neuro_net.config.registry import Registry
         from neuro_net.server import Server
 
-        async with Server.start(settings) as server, Client(server.grpc_address) as client:
+        async with AsyncExitStack() as stack:
+            with _summarising_problems():
+                server = await stack.enter_async_context(Server.start(settings))
+            client = await stack.enter_async_context(Client(server.grpc_address))
             yield Connection(client, Registry.locate(settings.registry).bundled, server.service.problems)
+
+
+@contextmanager
+def _summarising_problems() -> Iterator[None]:
+    """Most of what a starting server logs is about networks that this command will not use."""
+    log = logging.getLogger("neuro_net.service.service")
+    levels: list[int] = []
+
+    def hold(record: logging.LogRecord) -> bool:
+        levels.append(record.levelno)
+        return False
+
+    log.addFilter(hold)
+    try:
+        yield
+    finally:
+        log.removeFilter(hold)
+    if any(level >= logging.WARNING for level in levels):
+        print("The registry has problems, which `neuro-net validate` lists.", file=sys.stderr)

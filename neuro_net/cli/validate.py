@@ -1,5 +1,7 @@
 """`neuro-net validate`."""
 
+import sys
+from contextlib import redirect_stdout
 from typing import Annotated
 
 import typer
@@ -22,7 +24,8 @@ def validate(
 
     from neuro_net import service
 
-    report = service.validate(settings)
+    with redirect_stdout(sys.stderr):  # Users' modules may print as they are imported.
+        report = service.validate(settings)
     print_problems(report.problems)
     errors = sum(not problem.warning for problem in report.problems)
     counts = {"network": len(report.networks), "error": errors, "warning": len(report.problems) - errors}

@@ -5,6 +5,7 @@ redrawn: the block being written, and who is working.
 """
 
 import asyncio
+import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -90,6 +91,9 @@ class ScreenView(View):
         unshown = self._draft.take_all()
         if answer.lstrip().startswith(shown):
             self._print(answer.lstrip().removeprefix(shown) if shown else answer)
+        elif final.structure is not None and _is_cut_from(self._draft.settled, answer):
+            self._print(unshown)
+            return  # The structure stands amid the text, where the model wrote it.
         elif self._draft.settled.rstrip().endswith(answer.strip()):
             self._print(min(unshown.rstrip(), answer, key=len))
         else:
@@ -133,3 +137,9 @@ class ScreenView(View):
             line.rstrip()
         filled = [number for number, line in enumerate(lines) if line]
         return lines[filled[0] : filled[-1] + 1] if filled else []
+
+
+def _is_cut_from(whole: str, rest: str) -> bool:
+    """Whether `rest` is `whole` less one stretch, white space aside."""
+    whole, rest = "".join(whole.split()), "".join(rest.split())
+    return whole.endswith(rest.removeprefix(os.path.commonprefix([whole, rest])))  # noqa: RUF071

@@ -13,7 +13,7 @@ metadata { description = "Answers order questions.", sample_queries = ["Where is
 tools = [
   { name = desk, instructions = "Help.", function.description = "Helps.", tools = [count]
     allow.to_upstream.sly_data = [visits] }
-  { name = count, class = counting.count }
+  { name = count, class = coded_tools.counting.count }
 ]
 """
 
@@ -99,7 +99,7 @@ def used_port():
 @pytest.fixture
 def until():
     def until(condition, explain=str):
-        deadline = time.monotonic() + 90
+        deadline = time.monotonic() + 60
         while not condition():
             assert time.monotonic() < deadline, explain()
             time.sleep(0.05)

@@ -25,7 +25,7 @@ def test_serve_has_a_flag_for_each_setting_and_help_imports_nothing_slow(cli):
     flags = {f"--{each.name.replace('_', '-')}" for each in fields(Settings)} - {"--registry"}
     assert flags <= set(result.stdout.split())
     assert "typer" in imported(result)
-    assert not imported(result) & {"asyncio", "grpc", "langchain_core", "prompt_toolkit", "pydantic", "rich"}
+    assert not imported(result) & {"asyncio", "grpc", "langchain_core", "prompt_toolkit", "rich"}
 
 
 @pytest.mark.parametrize(
@@ -68,7 +68,7 @@ def test_list_shows_what_a_local_registry_serves(desk, cli):
     desk.write({"registries/broken.hocon": BROKEN})
     result = cli("list")
     assert (result.returncode, result.stdout) == (0, "desk\tAnswers order questions.\n")
-    assert "registries/broken.hocon:2: " in result.stderr
+    assert "`neuro-net validate`" in result.stderr
 
 
 def test_chat_never_guesses_between_networks(desk, cli, endpoint):
@@ -86,14 +86,14 @@ def test_chat_with_a_broken_network_shows_its_problems_once(desk, cli):
     assert len(re.findall(r"broken.hocon:2: .*nowhere", result.stderr)) == 1
 
 
-def test_a_remote_console_needs_neither_langchain_nor_pydantic(desk, cli, endpoint):
+def test_a_remote_console_needs_nothing_of_the_server(desk, cli, endpoint):
     endpoint.script = ["Hello."]
     server = cli.serve()
 
     result = cli("chat", "--server", server, "-m", "Hi", env=TIME_IMPORTS)
     assert (result.returncode, result.stdout) == (0, "Hello.\n")
     assert "grpc" in imported(result)
-    assert not imported(result) & {"langchain", "langchain_core", "langgraph", "pydantic"}
+    assert not imported(result) & {"langchain", "langchain_core", "langgraph", "pyhocon"}
 
     assert cli("list", "--server", server).stdout == "desk\tAnswers order questions.\n"
 

@@ -82,3 +82,22 @@ def test_an_interrupt_ends_a_chat_that_waits_for_input(desk, cli, endpoint):
     chat.send_signal(signal.SIGINT)
     assert chat.wait(60) == 130
     assert chat.stderr.read() == "noise at import\n"
+
+
+def test_a_tool_that_is_stuck_in_its_thread_does_not_outlive_the_chat(desk, cli, endpoint):
+    stuck = '''
+        import time
+        from neuro_net import tool
+
+        @tool
+        def count() -> str:
+            """Never end."""
+            print("stuck")
+            time.sleep(600)
+    '''
+    desk.write({"coded_tools/counting.py": stuck})
+    chat = cli.start("chat", "-m", "Hi")
+    assert chat.stderr.readline() == "stuck\n"
+    chat.send_signal(signal.SIGINT)
+    assert chat.wait(60) == 130
+    assert chat.stderr.read() == ""

@@ -66,6 +66,7 @@ async def test_an_answer_looks_the_same_however_it_is_split(seed):
         (["Looking.", STARTED, Final(text="Found.")], "Looking.\n\nFound.\n"),
         (["Found.", STARTED, Final(text="Found.")], "Found.\n"),
         (["A\n\nB\n", Message(role="note", text="n"), Final(text="A\n\nB")], "A\n\nB\n[note] n\n"),
+        (["A\n\n{}\n\nB\n", Final(text="A\nB", structure={})], "A\n\n{}\n\nB\n"),
         (["A draft.", Final(text="Found.")], "Found.\n"),
         (["A\n\nB\n", "C", Final(text="A\n\nD")], "A\n\nD\n"),
         (["A\n\nB\n", "C", Final(text="B\nC")], "A\n\nB\nC\n"),

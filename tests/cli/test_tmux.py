@@ -29,7 +29,8 @@ class Tmux:
         return self("capture-pane", "-p", "-S", "-").rstrip()
 
     def wait_for(self, pattern):
-        self.until(lambda: re.search(pattern, self.text, re.DOTALL), lambda: self.text)
+        self.until(lambda: re.search(rf"{pattern}|exit \d+$", self.text, re.DOTALL), lambda: self.text)
+        assert re.search(pattern, self.text, re.DOTALL)
 
     def enter(self, text, answer):
         self("send-keys", text, "Enter")
