@@ -19,7 +19,7 @@ check: .venv/installed-all,dev
 	@rm -rf build/check/neuro_net && mkdir -p build/check
 	@cp -pR neuro_net pyproject.toml build/check && cp -pR middleware registries build/check/neuro_net
 	cd build/check && ../../$(BIN)/mypy neuro_net
-	cd build/check && ../../$(BIN)/lint-imports --no-cache
+	cd build/check && ../../$(BIN)/lint-imports --no-cache --no-logo
 
 format: .venv/installed-all,dev
 	$(BIN)/ruff check --fix-only .
