@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
 from neuro_net.events import Json, Usage
@@ -20,6 +21,8 @@ class Caller:
     subject: str = "anonymous"
     address: str = ""
     """The client's IP address; empty in-process."""
+    headers: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
+    """The forwarded request headers. These are only what the client claims."""
 
 
 ANONYMOUS = Caller()

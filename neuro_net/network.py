@@ -10,6 +10,7 @@ from neuro_net.chatting import TurnOptions, final_of, make_turn
 from neuro_net.config.settings import Settings
 from neuro_net.errors import ConfigError, did_you_mean
 from neuro_net.events import Event, Final, Turn
+from neuro_net.neuro_san import imports
 from neuro_net.service import Service
 from neuro_net.service.catalog import Catalog, errors_in
 
@@ -31,6 +32,7 @@ class Network:
         Raises ConfigError with that network's problems. `settings` are those of the server.
         """
         loaded = Settings.load(**{"reload": False, **settings}, registry=fspath(path))
+        imports.install()
         catalog = Catalog.load(loaded)
         listed = [name for name, each in catalog.served.items() if each.entry.public]
         name = network or next(iter(listed or catalog.served), "")

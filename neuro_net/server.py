@@ -16,6 +16,7 @@ from typing import Self
 
 from neuro_net.config.settings import Settings, spell
 from neuro_net.errors import ConfigError
+from neuro_net.neuro_san import imports
 from neuro_net.service import Service
 from neuro_net.transports.grpc.listener import GrpcListener
 
@@ -42,6 +43,7 @@ class Server:
     async def start(cls, settings: Settings) -> AsyncIterator[Self]:
         """Serve for the length of the block. Leaving it gives running turns the grace to finish."""
         ips = await _addresses(settings)
+        imports.install()
         async with Service.open(settings) as service, AsyncExitStack() as transports:
             grpc = GrpcListener(service, settings)
             transports.push_async_callback(grpc.stop)

@@ -1,5 +1,6 @@
 import os
 import shutil
+import socket
 import sys
 import textwrap
 from contextlib import AsyncExitStack
@@ -31,9 +32,25 @@ def clean_environment():
     for name in saved:
         if name.startswith((*PROVIDER_VARIABLES, "NEURO_NET_", "AGENT_")):
             del os.environ[name]
+    os.environ["NEURO_NET_HTTP_PORT"] = "0"
     yield
     os.environ.clear()
     os.environ.update(saved)
+
+
+@pytest.fixture(autouse=True)
+def loopback_only(monkeypatch):
+    """A client that ignores its mock's address must not go on to a real host."""
+    resolve = socket.getaddrinfo
+
+    def resolve_loopback(host, *args, **kwargs):
+        name = host.decode() if isinstance(host, bytes) else host
+        assert name in (None, "localhost", "::1", "::", "0.0.0.0") or name.startswith("127."), (
+            f"a test went for {name}"
+        )
+        return resolve(host, *args, **kwargs)
+
+    monkeypatch.setattr(socket, "getaddrinfo", resolve_loopback)
 
 
 @pytest.fixture

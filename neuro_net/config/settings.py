@@ -1,7 +1,7 @@
 """The server's settings. Each is a flag and a NEURO_NET_* variable, read once."""
 
 import os
-from dataclasses import dataclass, field, fields
+from dataclasses import Field, dataclass, field, fields
 from typing import Any, Literal, Self
 
 from neuro_net.errors import ConfigError
@@ -9,8 +9,9 @@ from neuro_net.errors import ConfigError
 PREFIX = "NEURO_NET_"
 
 
-def setting(default: Any, help: str, **bounds: float) -> Any:
-    return field(default=default, metadata={"help": help, **bounds})
+def setting(default: Any, help: str, *also: str, **bounds: float) -> Any:
+    """`also` names neuro-san's variables for it, which count when ours is not set."""
+    return field(default=default, metadata={"help": help, "also": also, **bounds})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,9 +19,33 @@ class Settings:
     registry: str | None = setting(None, "A manifest, a folder or one network file.")
     reload: bool = setting(True, "Reload networks when their files are saved.")
     middleware: str | None = setting(None, "A file whose `middleware` list wraps every network.")
+    tool_path: str | None = setting(None, "Where coded tools are, separated like PATH.", "AGENT_TOOL_PATH")
+    tool_path_only: bool = setting(False, "Take coded tools from there alone.", "AGENT_TOOL_PATH_ONLY")
+    llm_info_file: str | None = setting(None, "A file that describes more models.", "AGENT_LLM_INFO_FILE")
+    toolbox_info_file: str | None = setting(None, "A file of toolbox entries.", "AGENT_TOOLBOX_INFO_FILE")
+    mcp_servers_info_file: str | None = setting(
+        None, "A file of MCP servers' headers.", "MCP_SERVERS_INFO_FILE"
+    )
+
+    store: str | None = setting(None, "A sqlite://, postgresql://, redis:// or memory:// URL.")
+    secret_key: str | None = setting(None, "Encrypts stored sly_data. Made for you beside a SQLite file.")
+    session_days: float = setting(0.0, "Days that an idle session is kept; 0 is for ever.", ge=0)
+    max_reservations: int = setting(
+        1000, "Temporary networks for each tenant.", "AGENT_MAX_TEMP_NETWORKS", ge=0
+    )
+    reservations_allow: str = setting("", "Classes and URLs that any reservation may name, comma-separated.")
 
     host: str = setting("127.0.0.1", "The address to listen on. Any but loopback needs --auth.")
     grpc_port: int = setting(30011, "The gRPC port; 0 takes a free one.", ge=0, le=65535)
+    http_port: int = setting(
+        8080, "The HTTP port; 0 takes a free one.", "AGENT_HTTP_PORT", "AGENT_PORT", ge=0, le=65535
+    )
+    allowed_origins: str = setting("", "Web origins that may call the HTTP port, comma-separated.")
+    forwarded_headers: str = setting(
+        "request_id user_id",
+        "Headers that tools get in sly_data.request_metadata.",
+        "AGENT_FORWARDED_REQUEST_METADATA",
+    )
     auth: Literal["none"] | None = setting(None, "How clients prove who they are.")
     tls_cert: str | None = setting(None, "A PEM certificate chain, which turns TLS on.")
     tls_key: str | None = setting(None, "The certificate's PEM private key.")
@@ -28,7 +53,7 @@ class Settings:
     log_level: Literal["debug", "info", "warning", "error"] = setting("info", "The least severe log shown.")
 
     max_message_bytes: int = setting(32 * 2**20, "The largest request or event.", gt=0, lt=2**31)
-    max_turns: int = setting(4096, "Turns in flight.", gt=0)
+    max_turns: int = setting(4096, "Turns in flight.", "AGENT_MAX_CONCURRENT_REQUESTS", gt=0)
     max_turn_seconds: float = setting(3600.0, "The longest that a turn may take.", gt=0)
     max_model_calls: int = setting(1000, "Model calls in one turn.", gt=0)
     max_depth: int = setting(32, "Agents and tools nested in one turn.", gt=0)
@@ -43,12 +68,20 @@ class Settings:
         names = [each.name for each in fields(cls)]
         if unknown := sorted(given.keys() - names):
             raise ConfigError(*(f"there is no setting '{name}'" for name in unknown))
-        values = {name: value for name in names if (value := os.environ.get(PREFIX + name.upper()))}
+        values = {each.name: value for each in fields(cls) if (value := _from_environment(each))}
         values |= {name: value for name, value in given.items() if value is not None}
         try:
             return TypeAdapter(cls).validate_python(values)
         except ValidationError as error:
             raise ConfigError(*(f"{spell(str(e['loc'][0]))}: {e['msg']}" for e in error.errors())) from None
+
+
+def _from_environment(setting: Field[Any]) -> str | None:
+    if own := os.environ.get(PREFIX + setting.name.upper()):
+        return own
+    # To neuro-san 0 and -1 mean "no limit", which here is the default limit.
+    others = map(os.environ.get, setting.metadata["also"])
+    return next((value for value in others if value and value not in ("0", "-1")), None)
 
 
 def spell(name: str) -> str:

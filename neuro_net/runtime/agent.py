@@ -40,7 +40,7 @@ class Agent:
     def as_tool(self) -> NodeTool:
         function = self.node.function
         return NodeTool.of(
-            self.node.name, function.description, function.parameters or INQUIRY, self._delegate
+            "agent", self.node.name, function.description, function.parameters or INQUIRY, self._delegate
         )
 
     async def _delegate(self, frame: Frame, args: Json) -> str:

@@ -4,20 +4,27 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 from langchain_core.tools import BaseTool
 
+from neuro_net.config.network import load_middleware
 from neuro_net.config.schema import MiddlewareSpec, NetworkSpec, NodeSpec
+from neuro_net.config.settings import Settings
 from neuro_net.errors import ConfigError, Problem, did_you_mean
 from neuro_net.runtime.agent import Agent
 from neuro_net.runtime.arguments import Binder
+from neuro_net.runtime.importing import ImportFailure
 from neuro_net.runtime.middleware.factory import MiddlewareFactory
 from neuro_net.runtime.middleware.plan import Plan
 from neuro_net.runtime.middleware.stack import Stack
 from neuro_net.runtime.models import Models
 from neuro_net.runtime.network import CompiledNetwork
+from neuro_net.runtime.outside import Outside
 from neuro_net.runtime.tools.coded import coded_tools
 from neuro_net.runtime.tools.external import LocalNetwork, tool_name
+from neuro_net.runtime.tools.search import ToolSearch
+from neuro_net.runtime.tools.toolbox import Toolbox
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,11 +32,28 @@ class Project:
     """What a network is compiled against."""
 
     root: Path
+    settings: Settings
     models: Models
-    networks: Collection[str]
+    search: ToolSearch
+    toolbox: Toolbox
+    outside: Outside
+    networks: Collection[str] = ()
     """The names that `/name` can refer to."""
     middleware: Sequence[MiddlewareSpec] = ()
     """Around every network."""
+
+    @classmethod
+    def at(cls, root: Path, settings: Settings) -> Self:
+        """Read the files that the settings name. Raises ConfigError."""
+        llm_info, toolbox, middleware = (
+            Path(name).absolute() if name else None
+            for name in (settings.llm_info_file, settings.toolbox_info_file, settings.middleware)
+        )
+        models = Models().with_info(llm_info, root)
+        specs = load_middleware(middleware, root) if middleware else ()
+        MiddlewareFactory([each.model_copy(update={"shared": False}) for each in specs], Binder(models))
+        search, outside = ToolSearch(settings, root), Outside(settings, root)
+        return cls(root, settings, models, search, Toolbox.load(toolbox, root), outside, middleware=specs)
 
 
 def compile_network(spec: NetworkSpec, project: Project) -> CompiledNetwork:
@@ -46,6 +70,10 @@ class _Compiler:
         if spec.llm_info_file:
             with self._collecting():
                 self._models = project.models.with_info(project.root / spec.llm_info_file, project.root)
+        self._toolbox = project.toolbox
+        if spec.toolbox_info_file:
+            with self._collecting():
+                self._toolbox = Toolbox.load(project.root / spec.toolbox_info_file, project.root)
         self._binder = Binder(self._models)
         self._plans: list[Plan] = []
 
@@ -82,18 +110,22 @@ class _Compiler:
         return Agent(node, self._models.get(node.llm_config), stack)
 
     def _coded(self, node: NodeSpec) -> list[BaseTool]:
-        if node.class_path is None:
-            raise node.source.at("toolbox").error(f"there is no toolbox entry '{node.toolbox}'")
-        return coded_tools(node, self._binder.find(node.class_path, node.source.at("class")), self._binder)
+        node = self._toolbox.expand(node) if node.toolbox else node
+        try:
+            target = self._project.search.find(self._spec.name, node.class_path or "")
+        except ImportFailure as error:
+            raise node.source.at("class").error(str(error)) from None
+        return coded_tools(node, target, self._binder)
 
     def _link(self, agent: Agent, tools: dict[str, list[BaseTool]]) -> None:
-        for index, entry in enumerate(agent.node.tools):
+        for entry in agent.node.tools:
             if isinstance(entry, str) and entry.startswith("/"):
                 agent.sources.append(LocalNetwork(entry, agent.node.allow))
             elif isinstance(entry, str) and "://" not in entry:
                 agent.tools += tools.get(entry, ())
             else:
-                self._problems.append(agent.node.source.at("tools", index).problem("a URL is not a tool"))
+                with self._collecting():
+                    agent.sources.append(self._project.outside.source(entry, agent.node))
 
     def _check_references(self) -> None:
         names = [node.name for node in self._spec.nodes]

@@ -50,7 +50,7 @@ class Frame:
 
     def child(self, name: str) -> Frame:
         run = self.run
-        if len(self.origin) > (limit := run.resources.settings.max_depth):
+        if len(self.origin) >= (limit := run.resources.settings.max_depth):
             message = f"calls are nested more than {limit} deep, the limit of {spell('max_depth')}"
             raise run.fail(Code.LIMIT_EXCEEDED, message)
         run.calls[name] += 1

@@ -85,8 +85,10 @@ def paired(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
         valid.append(message)
         if isinstance(message, AIMessage) and message.tool_calls:
             results = _results_after(messages, index)
-            for id in dict.fromkeys(call["id"] or "" for call in message.tool_calls):
-                valid.append(results.get(id) or ToolMessage(UNFINISHED, tool_call_id=id, status="error"))
+            ids = dict.fromkeys(call["id"] or "" for call in message.tool_calls)
+            valid += [
+                results.get(id) or ToolMessage(UNFINISHED, tool_call_id=id, status="error") for id in ids
+            ]
     return valid
 
 
@@ -113,7 +115,7 @@ def newest(messages: list[BaseMessage], count: int | None) -> list[BaseMessage]:
 
 
 class LiveHistory:
-    """The injected `chat_history`. It follows the agent's state, and keeps the edits that middleware makes."""
+    """The injected `chat_history`. It follows the agent's state, and keeps middleware's edits."""
 
     def __init__(self, earlier: Sequence[BaseMessage], text: str) -> None:
         self.given = [*earlier, HumanMessage(text, id=secrets.token_hex(8))]

@@ -6,6 +6,7 @@ import asyncio
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -62,6 +63,10 @@ class Run:
         self.usage = Usage()
         self.budget = Budget()
         self.state: dict[Any, Any] = {}
+        self.conversation: str | None = None
+        """Names the session among all tenants', if the turn has one."""
+        self.closing = AsyncExitStack()
+        """Unwound when the turn ends, however it ends."""
         self.calls: Counter[str] = Counter()
         self.sly_data_copies: list[Json] = [turn.sly_data]
         self.culprits: dict[BaseException, str] = {}

@@ -52,13 +52,13 @@ class ToolCalls:
         fault, self._fault = self._fault, None
         self._bad_replies = self._bad_replies + 1 if fault else 0
         if self._bad_replies >= max_attempts:
-            message = f"{self._frame.agent}'s model made {max_attempts} bad tool calls in a row (max_attempts): {fault}"
-            raise TurnError(Code.BAD_TOOL_CALL, message)
+            message = f"{self._frame.agent}'s model made {max_attempts} bad tool calls in a row"
+            raise TurnError(Code.BAD_TOOL_CALL, f"{message}, its max_attempts; the last was {fault}")
 
     async def run(self, request: Any, execute: Handler) -> Any:
         call = request.tool_call
         self.unseen.add(call["id"])
-        request.runtime.tools = list(self._tools.values())
+        request.runtime.tools, request.runtime.context = list(self._tools.values()), None
         handler: Handler = partial(self._execute, execute)
         # Middleware sees a failure as a result, which it can redact, unless it has asked for exceptions.
         catchers = [

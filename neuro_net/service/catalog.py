@@ -8,14 +8,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
-from neuro_net.config.network import load_middleware, load_network
+from neuro_net.config.network import load_network
 from neuro_net.config.registry import Entry, Registry
 from neuro_net.config.settings import Settings
 from neuro_net.errors import Code, ConfigError, Problem, TurnError, did_you_mean
-from neuro_net.runtime.arguments import Binder
 from neuro_net.runtime.compiler import Project, compile_network
-from neuro_net.runtime.middleware.factory import MiddlewareFactory
-from neuro_net.runtime.models import Models
 from neuro_net.runtime.network import CompiledNetwork
 from neuro_net.service.stamps import Stamps, stamps
 
@@ -44,22 +41,20 @@ class Catalog:
     @classmethod
     def load(cls, settings: Settings) -> Self:
         registry = Registry.locate(settings.registry)
-        if not registry.bundled:
-            registry.load_env()
-            if str(registry.root) not in sys.path:
-                sys.path.insert(0, str(registry.root))
-        models = Models()
-        middleware = load_middleware(Path(settings.middleware), registry.root) if settings.middleware else ()
-        MiddlewareFactory([each.model_copy(update={"shared": False}) for each in middleware], Binder(models))
-        return cls(registry, Project(registry.root, models, (), middleware)).reloaded()
+        registry.load_env()
+        if not registry.bundled and str(registry.root) not in sys.path:
+            sys.path.insert(0, str(registry.root))
+        return cls(registry, Project.at(registry.root, settings)).reloaded()
 
     def reloaded(self) -> Self:
         started = time.time_ns()
         importlib.invalidate_caches()
         listing = self.registry.read()
-        entries = listing.entries
-        if errors_in(listing.problems):  # A half-written manifest takes nothing out of service.
-            entries = {**entries, **{name: each.entry for name, each in self.served.items()}}
+        # A half-written manifest, or a network file that a save has emptied, takes nothing out of service.
+        kept = (
+            each.entry for each in self.served.values() if not listing.complete or _is_empty(each.entry.path)
+        )
+        entries = {entry.name: entry for entry in kept} | listing.entries
         project = replace(self.project, networks=entries.keys())
         served = {name: self._served(entry, project) for name, entry in entries.items()}
         watched = stamps(listing.files, started)
@@ -103,6 +98,10 @@ class Catalog:
             advice = "the server's log and `neuro-net validate` say why"
             raise TurnError(Code.BROKEN_NETWORK, f"the network '{name}' did not load; {advice}")
         return served.network
+
+
+def _is_empty(path: Path) -> bool:
+    return path.is_file() and path.stat().st_size == 0
 
 
 def errors_in(problems: tuple[Problem, ...]) -> tuple[Problem, ...]:

@@ -65,7 +65,8 @@ class RunningTurn:
     async def _work(self, work: Callable[[Run], Awaitable[Final]]) -> None:
         run = self._run
         try:
-            final = await work(run)
+            async with run.closing:
+                final = await work(run)
             run.check()
         except TurnError as error:
             self._fail(run.failure or error)
@@ -78,6 +79,7 @@ class RunningTurn:
 
     def _finished(self, task: asyncio.Task[None]) -> None:
         self._timer.cancel()
+        self._run.emit = _ignore  # Breaks a cycle, so that the turn's data is freed at once.
         if not self._ended:
             self._fail(self._run.fail(Code.INTERNAL, "a tool or middleware cancelled the turn"))
 
@@ -107,6 +109,9 @@ class RunningTurn:
             self.stop(
                 Code.OVERLOADED, f"more than {limit} events are waiting for the client, the limit of {where}"
             )
+
+
+def _ignore(event: Event) -> None: ...
 
 
 def _joined(events: list[Event]) -> list[Event]:

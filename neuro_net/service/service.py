@@ -7,6 +7,8 @@ from collections.abc import AsyncGenerator, AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from typing import Self
 
+from neuro_net.config.registry import Entry
+from neuro_net.config.schema import NetworkSpec
 from neuro_net.config.settings import Settings, spell
 from neuro_net.context import ANONYMOUS, Caller
 from neuro_net.descriptions import NetworkInfo, NodeInfo
@@ -44,6 +46,7 @@ class Service:
         resources = Resources(settings, catalog.project.models, Threads(settings.max_threads))
         service = cls(resources, catalog)
         _announce(service._catalog, None)
+        await _warm(_networks(catalog))
         watcher = asyncio.create_task(service._watch())
         try:
             yield service
@@ -55,6 +58,7 @@ class Service:
                 task.cancel()
             await asyncio.gather(*service._retiring, return_exceptions=True)
             await _close(_networks(service._catalog))
+            await catalog.project.outside.aclose()
             await resources.models.aclose()
             resources.threads.close()
 
@@ -71,6 +75,15 @@ class Service:
             for each in self._catalog.served.values()
             if each.network and each.entry.public
         ]
+
+    @property
+    def entries(self) -> builtins.list[Entry]:
+        """How the manifest lists each network that can run."""
+        return [each.entry for each in self._catalog.served.values() if each.network]
+
+    async def spec(self, name: str) -> NetworkSpec:
+        """For transports, which must not pass it on: it holds prompts and may hold keys."""
+        return (await self._catalog.find(name)).spec
 
     async def describe(self, name: str) -> NetworkInfo:
         return describe(await self._catalog.find(name))
@@ -152,6 +165,13 @@ async def _finishing(turns: set[RunningTurn], seconds: float | None) -> None:
 
 def _networks(catalog: Catalog) -> set[CompiledNetwork]:
     return {each.network for each in catalog.served.values() if each.network}
+
+
+async def _warm(networks: Iterable[CompiledNetwork]) -> None:
+    for model in {
+        id(agent.model): agent.model for each in networks for agent in each.agents.values()
+    }.values():
+        await model.warm()
 
 
 async def _close(networks: Iterable[CompiledNetwork]) -> None:

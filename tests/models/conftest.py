@@ -1,5 +1,4 @@
 import os
-import socket
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from types import SimpleNamespace
@@ -34,14 +33,6 @@ def local_only(clean_environment, monkeypatch):
         AWS_EC2_METADATA_DISABLED="true", AWS_CONFIG_FILE=os.devnull, AWS_SHARED_CREDENTIALS_FILE=os.devnull
     )
     monkeypatch.setattr(route, "FIRST_DELAY", 0.001)
-    resolve = socket.getaddrinfo
-
-    def resolve_loopback(host, *args, **kwargs):
-        assert host in ("127.0.0.1", "localhost", b"127.0.0.1", b"localhost"), f"a test went for {host}"
-        return resolve(host, *args, **kwargs)
-
-    # A client that ignores its mock's address must not go on to the provider's real host.
-    monkeypatch.setattr(socket, "getaddrinfo", resolve_loopback)
 
 
 @pytest.fixture

@@ -107,7 +107,7 @@ def _hooks_of(kind: type, spec: MiddlewareSpec) -> dict[str, Hook]:
 
 
 def _construct(recipe: Recipe, spec: MiddlewareSpec) -> Middleware:
-    stand_ins = {**dict.fromkeys(recipe.needs), "sly_data": {}, "chat_history": []}
+    stand_ins: dict[str, Any] = {**dict.fromkeys(recipe.needs), "sly_data": {}, "chat_history": []}
     try:
         return recipe.build(stand_ins)  # type: ignore[no-any-return]
     except Exception as error:

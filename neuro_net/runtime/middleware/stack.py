@@ -23,6 +23,8 @@ from neuro_net.runtime.middleware.plan import Plan
 
 State = dict[str, Any]
 
+_PLAIN_STATE = vars(AgentMiddleware)["state_schema"]
+
 
 class Stack:
     def __init__(self, *scopes: Sequence[Plan]) -> None:
@@ -47,7 +49,7 @@ class Stack:
 
     def graph(self, layers: Sequence[Layer], tools: Sequence[BaseTool]) -> Graph:
         schemas = (layer.instance.state_schema for layer in layers)
-        own_schemas = tuple(each for each in schemas if each is not AgentMiddleware.state_schema)
+        own_schemas = tuple(each for each in schemas if each is not _PLAIN_STATE)
         direct = tuple(tool for tool in tools if tool.return_direct)
         key = tuple((self, tool.name) for tool in direct)
         return graph_of(Shape(self.steps, own_schemas, key, direct))

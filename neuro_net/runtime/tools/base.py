@@ -1,8 +1,9 @@
 """The one kind of tool that the runtime makes, whatever stands behind it."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from copy import deepcopy
 from functools import lru_cache
-from typing import Any, Protocol, cast
+from typing import Any, Literal, Protocol, cast
 
 import jsonschema_rs
 from langchain_core.messages import ToolMessage
@@ -23,6 +24,8 @@ INQUIRY: Json = {
 }
 NO_PARAMETERS: Json = {"type": "object", "properties": {}}
 
+Kind = Literal["agent", "network", "coded_tool"]
+Check = Callable[[Json], Json]
 Runner = Callable[[Frame, Json], Awaitable[Any]]
 
 
@@ -44,13 +47,20 @@ class NodeTool(BaseTool):
     """Runs in a frame of its own, beneath its caller's. It skips LangChain's callbacks, which cost more."""
 
     runner: Runner
-    check: Callable[[Json], Json]
+    check: Check
     """Turns the model's arguments into the runner's, or raises BadArguments."""
 
     @classmethod
-    def of(cls, name: str, description: str, schema: Json, runner: Runner) -> "NodeTool":
+    def of(
+        cls, kind: Kind, name: str, description: str, schema: Json, runner: Runner, check: Check | None = None
+    ) -> "NodeTool":
         return cls(
-            name=name, description=description, args_schema=schema, runner=runner, check=checker(schema)
+            name=name,
+            description=description,
+            args_schema=schema,
+            metadata={"kind": kind},
+            runner=runner,
+            check=check or checker(schema),
         )
 
     async def call(self, frame: Frame, args: Json) -> str:
@@ -72,11 +82,15 @@ def as_text(result: Any) -> str:
     return result if isinstance(result, str) else to_json(result, fallback=str, bytes_mode="base64").decode()
 
 
-def checker(schema: Json) -> Callable[[Json], Json]:
-    """Check arguments against a JSON Schema, fill in defaults, and drop what it does not declare."""
+def checker(schema: Json, *, nulls: bool = False) -> Check:
+    """Check arguments against a JSON Schema, fill in defaults, and drop what it does not declare.
+
+    With `nulls`, an optional argument that is left out and has no default is present as None.
+    """
     validator = _validator(jsonish.dumps(schema))
     properties: Json = schema.get("properties", {})
     required = set(schema.get("required", ()))
+    defaults = {name: each.get("default") for name, each in properties.items() if nulls or "default" in each}
 
     def check(args: Json) -> Json:
         given = {k: v for k, v in args.items() if k in properties and (v is not None or k in required)}
@@ -87,8 +101,7 @@ def checker(schema: Json) -> Callable[[Json], Json]:
             )
             raise BadArguments("; ".join(faults))
         # Defaults are copied, since a tool may edit its arguments.
-        defaults = {name: each.get("default") for name, each in properties.items() if name not in given}
-        return {**given, **jsonish.loads(jsonish.dumps(defaults))} if defaults else given
+        return given | deepcopy({name: value for name, value in defaults.items() if name not in given})
 
     return check
 

@@ -16,10 +16,11 @@ from neuro_net.runtime.arguments import Binder
 from neuro_net.runtime.frame import Frame
 from neuro_net.runtime.injection import INJECTABLES, live_objects
 from neuro_net.runtime.signatures import signature_of
-from neuro_net.runtime.tools.base import NO_PARAMETERS, BadArguments, NodeTool
+from neuro_net.runtime.tools.base import NO_PARAMETERS, BadArguments, NodeTool, checker
 
 # A CodedTool finds these among its `args`, unasked.
 ALWAYS_IN_ARGS = ("origin", "origin_str", "progress_reporter")
+_VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 
 
 def coded_tools(node: NodeSpec, target: Any, binder: Binder) -> list[BaseTool]:
@@ -44,10 +45,10 @@ def coded_tools(node: NodeSpec, target: Any, binder: Binder) -> list[BaseTool]:
 def _class_tool(node: NodeSpec, kind: type[CodedTool]) -> NodeTool:
     has_async = kind.async_invoke is not CodedTool.async_invoke
     has_sync = kind.invoke is not CodedTool.invoke
-    parameters = signature_of(kind).parameters.values()
+    parameters = inspect.signature(kind).parameters.values()
     if not (has_async or has_sync):
         raise node.source.at("class").error(f"{kind.__name__} defines neither async_invoke nor invoke")
-    if any(each.default is each.empty and each.kind is not each.VAR_POSITIONAL for each in parameters):
+    if any(each.default is each.empty and each.kind not in _VARIADIC for each in parameters):
         raise node.source.at("class").error(f"{kind.__name__}'s constructor must take no arguments")
     if not node.function.description:
         raise node.source.error("a CodedTool needs a `description` that tells the model what it does")
@@ -64,7 +65,9 @@ def _class_tool(node: NodeSpec, kind: type[CodedTool]) -> NodeTool:
                     raise
         return await frame.run.resources.threads.run(instance.invoke, args, frame.sly_data)
 
-    return NodeTool.of(node.name, node.function.description, node.function.parameters or NO_PARAMETERS, run)
+    schema = node.function.parameters or NO_PARAMETERS
+    check = checker(schema, nulls=True)
+    return NodeTool.of("coded_tool", node.name, node.function.description, schema, run, check)
 
 
 def _function_tool(node: NodeSpec, function: Callable[..., Any], binder: Binder) -> NodeTool:
@@ -102,15 +105,8 @@ def _function_tool(node: NodeSpec, function: Callable[..., Any], binder: Binder)
         return await frame.run.resources.threads.run(call, **checked)
 
     if node.function.parameters:
-        tool = NodeTool.of(node.name, description, node.function.parameters, run)
-        return tool.model_copy(update={"check": lambda args: _without_nulls(tool.check(args))})
-    return NodeTool(
-        name=node.name, description=description, args_schema=described["parameters"], runner=run, check=dict
-    )
-
-
-def _without_nulls(args: Json) -> Json:
-    return {name: value for name, value in args.items() if value is not None}
+        return NodeTool.of("coded_tool", node.name, description, node.function.parameters, run)
+    return NodeTool.of("coded_tool", node.name, description, described["parameters"], run, check=dict)
 
 
 def _constructed(node: NodeSpec, kind: type, binder: Binder) -> Any:

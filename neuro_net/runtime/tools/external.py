@@ -32,7 +32,7 @@ class LocalNetwork:
             function = network.front_man.node.function
             description = function.description or f"The network {network.spec.name}."
             name, schema = tool_name(self.reference), function.parameters or INQUIRY
-            self._tools[network] = NodeTool.of(name, description, schema, self._call)
+            self._tools[network] = NodeTool.of("network", name, description, schema, self._call)
         return self._tools[network]
 
     async def tools(self, frame: Frame) -> list[BaseTool]:

@@ -1,0 +1,1 @@
+"""What exists only so that neuro-san's projects and clients work unchanged."""
