@@ -49,3 +49,6 @@ def main() -> None:
     except TurnError as error:
         print_problems([Problem(f"error: {error.message}")])
         raise SystemExit(Exit.of(error.code)) from None
+    except OSError as error:  # Such as a full disk under standard output.
+        print_problems([Problem(f"error: {error}")])
+        raise SystemExit(Exit.FAILED) from None
