@@ -8,6 +8,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
+from subprocess import CalledProcessError
 
 from benchmarks import peer
 from benchmarks.measure import Figures, trial
@@ -27,7 +28,6 @@ def parse() -> argparse.Namespace:
         "python -m benchmarks", description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
     )
     names = [workload.name for workload in WORKLOADS]
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "neuro-net")
     add = parser.add_argument
     add("--workloads", nargs="+", choices=names, default=names, help="the workloads to run")
     add("--interfaces", nargs="+", choices=list(OURS), default=list(OURS), help="those of neuro_net to run")
@@ -36,7 +36,7 @@ def parse() -> argparse.Namespace:
     add("--conversations", type=count, default=200, help="how many start at once")
     add("--no-peer", action="store_true", help="leave neuro-san out")
     add("--peer-python", default="python3.12", help="the Python that builds neuro-san's environment")
-    add("--cache", type=Path, default=cache, help="where that environment is kept")
+    add("--cache", type=Path, default=peer.CACHE, help="where that environment is kept")
     return parser.parse_args()
 
 
@@ -57,6 +57,9 @@ def main() -> None:
     options = parse()
     try:
         peers = [] if options.no_peer else [neuro_san(peer.install(options.cache, options.peer_python))]
+    except (FileNotFoundError, CalledProcessError) as error:
+        sys.exit(f"neuro-san did not install; check --peer-python: {error}")
+    try:
         trials = asyncio.run(run([*(OURS[name] for name in options.interfaces), *peers], options))
     except BenchmarkError as error:
         sys.exit(str(error))

@@ -1,13 +1,14 @@
-"""neuro-san, from PyPI, in an environment of its own."""
+"""neuro-san, from PyPI, in an environment of its own. tests/peers.py runs this file too, by its path."""
 
+import fcntl
+import os
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-from benchmarks.workloads import BenchmarkError
-
 VERSION = "0.7.15"
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "neuro-net")
 
 # neuro-san has no setting for its address, and would listen on every interface.
 LAUNCHER = """
@@ -18,20 +19,32 @@ runpy.run_module("neuro_san.service.main_loop.server_main_loop", run_name="__mai
 """
 
 
-def install(cache: Path, python: str) -> Path:
-    """Return the environment's interpreter, having built the environment with `python` if need be."""
+def install(cache: Path = CACHE, python: str = "python3.12") -> Path:
+    """Return the environment's interpreter, having built the environment with `python` if need be.
+
+    Raises FileNotFoundError without that Python, and CalledProcessError if the build fails.
+    """
     home = cache.resolve() / f"neuro-san-{VERSION}"
     interpreter, finished = home / "bin" / "python", home / "installed"
-    if finished.exists() and interpreter.exists():
-        return interpreter
-    if not shutil.which(python):
-        raise BenchmarkError(f"neuro-san needs Python 3.12, and '{python}' was not found; give --peer-python")
-    print(f"Installing neuro-san {VERSION} in {home}", file=sys.stderr)
-    try:
-        subprocess.run([python, "-m", "venv", "--clear", home], check=True)
-        pip = [str(interpreter), "-I", "-m", "pip", "install", "--quiet", f"neuro-san=={VERSION}"]
-        subprocess.run(pip, check=True, stdout=sys.stderr)
-    except subprocess.CalledProcessError as error:
-        raise BenchmarkError(f"neuro-san did not install; is --peer-python Python 3.12? {error}") from None
-    finished.touch()
+    cache.mkdir(parents=True, exist_ok=True)
+    with (cache / "install.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (finished.exists() and interpreter.exists()):
+            builder = _interpreter(python)
+            print(f"Installing neuro-san {VERSION} in {home}", file=sys.stderr)
+            subprocess.run([builder, "-m", "venv", "--clear", home], check=True)
+            pip = [str(interpreter), "-I", "-m", "pip", "install", "--quiet", f"neuro-san=={VERSION}"]
+            subprocess.run(pip, check=True, stdout=sys.stderr)
+            finished.touch()
     return interpreter
+
+
+def _interpreter(python: str) -> str:
+    """pyenv puts every version on PATH, as a shim that fails unless that version is chosen."""
+    if shutil.which(python):
+        command = [python, "-c", "import sys; print(sys.executable)"]
+        environment = {**os.environ, "PYENV_VERSION": "3.12"}
+        found = subprocess.run(command, env=environment, capture_output=True, text=True)
+        if found.returncode == 0:
+            return found.stdout.strip()
+    raise FileNotFoundError(f"neuro-san needs Python 3.12, and '{python}' was not found")
