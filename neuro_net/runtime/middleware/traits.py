@@ -89,13 +89,15 @@ class Traits:
     @classmethod
     def of(cls, kind: type, streams: bool | None) -> "Traits":
         known = next((BUILT_INS[owner] for owner in kind.__mro__ if owner in BUILT_INS), BuiltIn())
+        # A subclass with a constructor of its own may take other arguments, and do anything with them.
+        builder = next(each for each in kind.__mro__ if vars(each).keys() & {"__init__", "checked_at_load"})
         return cls(
             reach=_reach_of(kind, streams),
             filters=hasattr(kind, "output_filter"),
             catches_tool_errors=getattr(kind, "catches_tool_errors", known.catches_tool_errors),
             tool_name_args=getattr(kind, "tool_name_args", known.tool_name_args),
-            defaults=BUILT_INS.get(kind, BuiltIn()).defaults,
-            checked_at_load=vars(kind).get("checked_at_load", kind in BUILT_INS),
+            defaults=BUILT_INS.get(builder, BuiltIn()).defaults,
+            checked_at_load=vars(builder).get("checked_at_load", builder in BUILT_INS),
         )
 
 
