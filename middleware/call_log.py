@@ -70,7 +70,7 @@ class LoggingMiddleware(AgentMiddleware):
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Any]]
     ) -> Any:
         # A name that is no tool's is the model's own text.
-        with self._recorded("tool", request.tool and request.tool.name) as record:
+        with self._recorded("tool", request.tool.name if request.tool else None) as record:
             result = await handler(request)
             if getattr(result, "status", None) == "error":
                 record["outcome"] = "failed"

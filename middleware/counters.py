@@ -35,12 +35,16 @@ class MemoryCounters:
         shard = self._shards[hash(key) % SHARDS]
         is_new = key not in shard.expirations
         count = await shard.incr(key, period, amount)
-        if is_new and len(shard.expirations) > KEYS_PER_SHARD:
+        if is_new and len(shard.expirations) > KEYS_PER_SHARD and await self._stays_full(shard):
             # To forget an older count instead would let its caller past the limit.
             await shard.clear(key)
             message = "the rate limit is counting as many callers as it can in memory; give it a storage"
             raise TurnError(Code.OVERLOADED, message)
         return count
+
+    async def _stays_full(self, shard: MemoryStorage) -> bool:
+        await asyncio.sleep(0)  # The addition has started a task that drops expired keys.
+        return len(shard.expirations) > KEYS_PER_SHARD
 
     async def seconds_left(self, key: str) -> float:
         return await self._shards[hash(key) % SHARDS].get_expiry(key) - time.time()

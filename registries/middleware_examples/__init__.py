@@ -1,0 +1,1 @@
+"""One example network for each shipped middleware."""
