@@ -218,9 +218,7 @@ async def test_a_dataclass_takes_text_from_the_environment(build, monkeypatch, p
 
 
 PYDANTIC = """
-class Mine(BaseModel, AgentMiddleware):
-    tools: ClassVar = ()
-    transformers: ClassVar = ()
+class Config(BaseModel):
     size: PositiveInt
     judge: BaseChatModel | None = None
     label: str = Field("", alias="title")
@@ -230,12 +228,21 @@ class Mine(BaseModel, AgentMiddleware):
     @classmethod
     def split(cls, text):
         return text.split()
+
+class Mine(AgentMiddleware):
+    def __init__(self, x: Config):
+        self.x = x
 """
 
 
 async def test_a_pydantic_class(build):
-    first, _ = await build(PYDANTIC, 'size = "7", judge = gpt-4o, title = t, words = "a b"')
-    assert (first.size, first.judge.model_name, first.label, first.words) == (7, "gpt-4o", "t", ["a", "b"])
+    first, _ = await build(PYDANTIC, 'x { size = "7", judge = gpt-4o, title = t, words = "a b" }')
+    assert (first.x.size, first.x.judge.model_name, first.x.label, first.x.words) == (
+        7,
+        "gpt-4o",
+        "t",
+        ["a", "b"],
+    )
 
 
 @pytest.mark.parametrize(
@@ -248,7 +255,7 @@ async def test_a_pydantic_class(build):
 )
 async def test_a_pydantic_class_is_checked_at_load(build, args, message):
     with pytest.raises(ConfigError, match=message):
-        await build(PYDANTIC, args)
+        await build(PYDANTIC, f"x {{ {args} }}")
 
 
 PASSING_ON = """

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from desks import conversation, desk, entry, tools_run
 from langchain.agents import middleware as langchain
+from langchain.agents.middleware.shell_tool import ShellSession
 
 from neuro_net import ConfigError
 from neuro_net.errors import Code
@@ -287,3 +288,16 @@ async def test_a_misspelt_argument_is_an_error(load, name):
 async def test_a_wrong_value_is_an_error(load, name, args, message):
     with pytest.raises(ConfigError, match=message):
         await desk(load, entry(name, args, PACKAGE), code=CODE)
+
+
+@pytest.mark.xfail(strict=True, reason="LangChain stops the shell in after_agent, which a failure skips")
+@pytest.mark.filterwarnings("ignore:unclosed file <_io.TextIOWrapper:ResourceWarning")
+async def test_a_failed_turn_stops_its_shell(load, endpoint, monkeypatch):
+    sessions, start = [], ShellSession.start
+    monkeypatch.setattr(ShellSession, "start", lambda self: (sessions.append(self), start(self)))
+    network = await desk(load, entry("ShellToolMiddleware", "workspace_root = registries", PACKAGE))
+    endpoint.script = [DOWN]
+    *_, last = [event async for event in network.stream("hello")]
+    running = sessions[0]._process is not None
+    sessions[0].stop(1)
+    assert (last.type, running) == ("error", False)
