@@ -56,7 +56,10 @@ class Conflict(NeuroNetError):  # noqa: N818
 
 
 class Store(Protocol):
-    """A store that cannot be reached, or is full, raises TurnError(Code.UNAVAILABLE), and recovers by itself."""
+    """One that is unreachable or full raises TurnError(Code.UNAVAILABLE), and recovers by itself."""
+
+    async def check(self) -> None:
+        """Connect now. A store in a newer format is a ConfigError. The default store is not created."""
 
     async def get(self, key: Key) -> Record | None: ...
 
@@ -64,7 +67,11 @@ class Store(Protocol):
         """The entries of the record's log from position `start`."""
 
     async def write(self, *changes: Put | Delete) -> int:
-        """Make all changes or none, durably. They share one tenant. Returns the version of each Put."""
+        """Make all changes or none, durably. Returns the version that every Put now has.
+
+        The changes share one tenant and name each key once. After a cancellation or an UNAVAILABLE error,
+        only a read tells whether they were made.
+        """
 
     async def list(
         self, tenant: str, kind: str, *, owner: str | None = None, after: str | None = None, limit: int = 100
