@@ -1,0 +1,51 @@
+import json
+from contextlib import AsyncExitStack
+
+import pytest
+from aiohttp import web
+
+from neuro_net.testing import Call
+
+
+@pytest.fixture
+async def site():
+    """`await site(handler)` serves every path on loopback, and gives the URL."""
+    async with AsyncExitStack() as stack:
+
+        async def site(handler):
+            runner = web.ServerRunner(web.Server(handler, handler_cancellation=True), shutdown_timeout=0.1)
+            await runner.setup()
+            stack.push_async_callback(runner.cleanup)
+            await web.TCPSite(runner, "127.0.0.1", 0).start()
+            return f"http://127.0.0.1:{runner.addresses[0][1]}"
+
+        yield site
+
+
+@pytest.fixture
+def use(endpoint):
+    """`await use(network, Call(...), ...)` has the model make the calls in order, and gives their results."""
+
+    async def use(network, *calls, **options):
+        endpoint.script = [*calls, "done"]
+        await network.chat("go", **options)
+        return [request.results[0] for request in endpoint.requests[-len(calls) :]]
+
+    return use
+
+
+@pytest.fixture
+def entry(load, use):
+    """`await entry(name, **args)` loads one toolbox entry, and gives a function that calls it."""
+
+    async def entry(name, **args):
+        network = await load(f"""agents = [
+            {{ name = desk, instructions = desk, tools = [it] }}
+            {{ name = it, toolbox = {name}, args = {json.dumps(args)} }}]""")
+
+        async def call(**arguments):
+            return (await use(network, Call("it", arguments)))[0]
+
+        return call
+
+    return entry
