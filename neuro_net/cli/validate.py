@@ -23,7 +23,9 @@ def validate(
     settings = load_settings(registry, middleware=middleware)
 
     from neuro_net import service
+    from neuro_net.neuro_san import imports
 
+    imports.install()
     with redirect_stdout(sys.stderr):  # Users' modules may print as they are imported.
         report = service.validate(settings)
     print_problems(report.problems)

@@ -1,10 +1,13 @@
 """Finds the object that a dotted path names, and says truly why when it cannot."""
 
 import traceback
-from importlib import import_module
+from contextvars import ContextVar
 from typing import Any
 
 from neuro_net.errors import NeuroNetError, did_you_mean
+
+loading = ContextVar("loading", default=False)
+"""True while code that a network names is being imported."""
 
 
 class ImportFailure(NeuroNetError):  # noqa: N818
@@ -15,24 +18,28 @@ class ImportFailure(NeuroNetError):  # noqa: N818
         self.absent = absent
 
 
-def import_object(path: str) -> Any:
-    module_name, _, name = path.rpartition(".")
+def import_object(path: str, package: str = "") -> Any:
+    """With `package`, the path starts there. Its name comes from folders, so it may hold any character."""
+    full = f"{package}.{path}" if package else path
+    module_name, _, name = full.rpartition(".")
     if not module_name or not all(part.isidentifier() for part in path.split(".")):
         raise ImportFailure(f"'{path}' is not a dotted path such as package.module.Name")
+    token = loading.set(True)
     try:
-        module = import_module(module_name)
+        # As `from module import name` does it, so that a path means the same in a file as in code.
+        module = __import__(module_name, fromlist=[name])
     except (Exception, SystemExit) as error:
         if isinstance(error, ModuleNotFoundError) and f"{module_name}.".startswith(f"{error.name}."):
-            message = f"cannot import '{path}': there is no module '{error.name}'"
+            message = f"cannot import '{full}': there is no module '{error.name}'"
             raise ImportFailure(message, absent=True) from error
-        raise ImportFailure(f"cannot import '{path}': {_cause(error)}") from error
+        raise ImportFailure(f"cannot import '{full}': {_cause(error)}") from error
+    finally:
+        loading.reset(token)
     try:
         return getattr(module, name)
     except AttributeError:
-        hint = did_you_mean(name, dir(module))
-        raise ImportFailure(
-            f"cannot import '{path}': '{module_name}' has no '{name}'{hint}", absent=True
-        ) from None
+        message = f"cannot import '{full}': '{module_name}' has no '{name}'{did_you_mean(name, dir(module))}"
+        raise ImportFailure(message, absent=True) from None
 
 
 def _cause(error: BaseException) -> str:
