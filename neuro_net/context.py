@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
 from neuro_net.events import Json, Usage
 
 if TYPE_CHECKING:
+    from asyncio import Event
+    from pathlib import Path
+
     from langchain_core.language_models import BaseChatModel
     from langchain_core.messages import BaseMessage
 
@@ -62,6 +65,19 @@ class ActivationCapsule(Protocol):
         """What the whole turn has used so far."""
 
     @property
+    def conversation(self) -> str | None:
+        """Names the turn's session among all tenants', if it has one."""
+
+    @property
+    def project_root(self) -> Path: ...
+
+    def mask(self, text: str) -> str:
+        """Hide the turn's sly_data, configured keys and URL passwords, and cut the text short, for a log."""
+
+    def after_turn(self, job: Callable[[], Awaitable[object]]) -> None:
+        """Run `await job()` in the background if the turn ends in an answer."""
+
+    @property
     def turn_state(self) -> dict[Any, Any]:
         """Scratch space that all agents of this turn share. It never leaves the process."""
 
@@ -81,6 +97,57 @@ class ActivationCapsule(Protocol):
 
     async def use_tool(self, tool_name: str, tool_args: Json, sly_data: Json | None = None) -> str:
         """Call an agent or tool of this network, or `/another_network`, and return its text."""
+
+
+@dataclass(eq=False, slots=True)
+class Reservation:
+    """The name and the time of a temporary network."""
+
+    id: str
+    lifetime: float
+    expires_at: float
+    """Seconds since the epoch. The lifetime counts from deployment."""
+
+    def handle(self) -> Json:
+        """What clients expect in `sly_data.agent_reservations`."""
+        return {
+            "reservation_id": self.id,
+            "lifetime_in_seconds": self.lifetime,
+            "expiration_time_in_seconds": self.expires_at,
+        }
+
+    def get_reservation_id(self) -> str:
+        return self.id
+
+    def get_lifetime_in_seconds(self) -> float:
+        return self.lifetime
+
+    def get_expiration_time_in_seconds(self) -> float:
+        return self.expires_at
+
+    def get_url(self) -> str:
+        return self.id
+
+
+class Reservationist(Protocol):
+    """Deploys temporary networks. Inside `async with`, deployments take effect together at the end."""
+
+    async def reserve(self, lifetime_in_seconds: float = 86400, prefix: str = "") -> Reservation: ...
+
+    def validate_with(self, external_networks: Any = None, mcp_servers: Any = None) -> Reservationist:
+        """Grants nothing: only the registry and the server's settings decide what a spec may name."""
+
+    async def deploy(self, specs: Mapping[Reservation, Json], confirmation: bool = False) -> Event:
+        """Raises ValueError for a spec that is not valid. The event is set once they are deployed."""
+
+    async def deploy_one(self, reservation: Reservation, spec: Json, confirmation: bool = False) -> Event: ...
+
+    async def deploy_copy(self, reservation: Reservation, network: str) -> Event:
+        """Deploy a network of the registry that the caller may run."""
+
+    async def __aenter__(self) -> None: ...
+
+    async def __aexit__(self, failure: object, *_: object) -> None: ...
 
 
 class OutputFilter(Protocol):

@@ -9,6 +9,18 @@ Json = dict[str, Any]
 
 
 @dataclass(frozen=True, slots=True)
+class Decision:
+    """A person's answer to an Approval."""
+
+    id: str
+    approve: bool = True
+    args: Json | None = None
+    """Approve with these arguments instead."""
+    text: str = ""
+    """The reason for a rejection, or the answer to a question that a tool asked."""
+
+
+@dataclass(frozen=True, slots=True)
 class Turn:
     """One message from a user to a network."""
 
@@ -39,6 +51,11 @@ class Usage:
     agents: dict[str, "Usage"] = field(default_factory=dict)
     models: dict[str, "Usage"] = field(default_factory=dict)
     """By `provider:model`."""
+
+    def copy(self) -> "Usage":
+        copy = Usage()
+        copy.add(self)
+        return copy
 
     def add(self, other: "Usage") -> None:
         self.model_calls += other.model_calls
@@ -122,6 +139,17 @@ class MiddlewareRun(BaseEvent):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Approval(BaseEvent):
+    """The turn has paused, and waits for a Decision with this id."""
+
+    type: ClassVar[str] = "approval"
+    id: str
+    tool: str
+    args: Json
+    prompt: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Final(BaseEvent):
     type: ClassVar[str] = "final"
     text: str
@@ -130,6 +158,9 @@ class Final(BaseEvent):
     usage: Usage = field(default_factory=Usage)
     session_id: str | None = None
     chat_context: Json = field(default_factory=dict)
+    variables: Json = field(default_factory=dict)
+    approvals: tuple[Approval, ...] = ()
+    """If the turn has paused: all that it waits for."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

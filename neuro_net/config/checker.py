@@ -13,10 +13,17 @@ from neuro_net.events import Json
 
 Model = TypeVar("Model", bound=BaseModel)
 
-UNSUPPORTED_GUARDS = ("hitl_config", "requires_human_approval", "required_scopes", "checkpointer")
+UNSUPPORTED_GUARDS = ("required_scopes",)
 """To ignore one of these would run an agent without the protection that its author asked for."""
 
-GUARDS = ("middleware", "allow", *UNSUPPORTED_GUARDS)
+GUARDS = (
+    "middleware",
+    "allow",
+    "hitl_config",
+    "requires_human_approval",
+    "checkpointer",
+    *UNSUPPORTED_GUARDS,
+)
 
 _EXPECTED = {
     "string_type": "should be text; put it in quotes",

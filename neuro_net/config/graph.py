@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from neuro_net.config.checker import Checker
-from neuro_net.config.schema import NodeSpec
+from neuro_net.config.schema import MiddlewareSpec, NodeSpec
 from neuro_net.config.source import Source
 
 
@@ -49,10 +49,22 @@ def check_roles(nodes: Mapping[str, NodeSpec], front: str, checker: Checker) -> 
     for node in nodes.values():
         if node.name == front and not node.is_agent:
             checker.error(node.source, "the front man must be an agent, without 'class' or 'toolbox'")
+        if node.name == front and node.hitl_config.gates:
+            checker.error(
+                node.source.at("hitl_config"), "no one calls the front man, so put this on its tools"
+            )
         if node.is_agent and not node.instructions.strip():
             checker.error(node.source.at("instructions"), "an agent needs 'instructions'")
         if node.is_agent and node.name in called and not node.function.description.strip():
             checker.error(node.source, "an agent that is called needs a 'description'")
+
+
+def check_checkpointers(
+    nodes: Mapping[str, NodeSpec], outer: Sequence[MiddlewareSpec], checker: Checker
+) -> None:
+    for node in nodes.values():
+        for later in [each.checkpointer for each in (*outer, *node.middleware) if each.checkpointer][1:]:
+            checker.warn(later.source, "only an agent's first checkpointer is used")
 
 
 def check_reach(nodes: Mapping[str, NodeSpec], front: str, checker: Checker) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from neuro_net.config import graph
-from neuro_net.config.checker import UNSUPPORTED_GUARDS, Checker, keys_of
+from neuro_net.config.checker import GUARDS, UNSUPPORTED_GUARDS, Checker, keys_of, resembled
 from neuro_net.config.commondefs import CommonDefs
 from neuro_net.config.documents import DocumentError, read_document
 from neuro_net.config.limits import Budget
@@ -87,8 +87,9 @@ def _check_top_keys(
 ) -> None:
     """Unknown keys are free here, since they hold text for substitutions."""
     for key in top:
-        if key not in known and (key not in referenced or key in UNSUPPORTED_GUARDS):
-            checker.mistaken(key, source, "", known)
+        is_unknown = key not in known and (key not in referenced or key in UNSUPPORTED_GUARDS)
+        if is_unknown and not checker.mistaken(key, source, "", known) and resembled(key, GUARDS):
+            checker.error(source.at(key), f"'{key}' would have no effect at the top of the file")
 
 
 def _network(name: str, top: Json, source: Source, checker: Checker) -> NetworkSpec | None:
@@ -105,6 +106,7 @@ def _network(name: str, top: Json, source: Source, checker: Checker) -> NetworkS
     read = [reader.read(node, place, front=_final_name(node) == front) for node, place in written]
     nodes = graph.link([node for node in read if node], names, checker)
     graph.check_roles(nodes, front or "", checker)
+    graph.check_checkpointers(nodes, middleware, checker)
     if front in nodes and all(read):  # What an invalid node would call is not known.
         graph.check_reach(nodes, front, checker)
 

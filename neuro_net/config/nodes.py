@@ -3,16 +3,26 @@
 import re
 from typing import Any
 
-from neuro_net.config.checker import GUARDS, Checker, keys_of, resembled
+from neuro_net.config.checker import GUARDS, Checker, Model, keys_of, resembled
 from neuro_net.config.inheritance import inheritable_llm_config, merge, merge_sly_data_schemas
 from neuro_net.config.limits import Budget
 from neuro_net.config.parameters import read_parameters
-from neuro_net.config.schema import Allow, Crossing, FunctionSpec, McpSpec, MiddlewareSpec, NodeSpec
+from neuro_net.config.schema import (
+    Allow,
+    Crossing,
+    FunctionSpec,
+    HitlSpec,
+    McpSpec,
+    MiddlewareSpec,
+    NodeSpec,
+    ObjectSpec,
+)
+from neuro_net.config.shorthand import SHORTHAND_KEYS, expand_shorthand
 from neuro_net.config.source import Source
 from neuro_net.events import Json
 
 _INHERITED = ("max_steps", "max_attempts", "max_execution_seconds", "error_formatter", "error_fragments")
-DEFAULT_KEYS = (*_INHERITED, "llm_config", "max_iterations", "verbose", "sly_data_schema")
+DEFAULT_KEYS = (*_INHERITED, "llm_config", "max_iterations", "verbose", "sly_data_schema", *SHORTHAND_KEYS)
 """The keys that may be set at the top of a file as well as on a node."""
 
 _NODE_KEYS = tuple(dict.fromkeys((*keys_of(NodeSpec), "description", *DEFAULT_KEYS)))
@@ -30,6 +40,7 @@ def written_name(node: Any) -> Any:
 class NodeReader:
     def __init__(self, top: Json, source: Source, checker: Checker) -> None:
         self._checker = checker
+        self._top = top
         self._budget = Budget()
         self._llm_config = self._own_llm_config(top, source)
         self._sly_data_schema = checker.object(
@@ -71,7 +82,11 @@ class NodeReader:
             "function": self._function(node, source, front),
             "tools": self._tools(node.get("tools"), source.at("tools")),
             "allow": _read_allow(node.get("allow"), source.at("allow"), checker),
-            "middleware": read_middleware(node.get("middleware"), source.at("middleware"), checker),
+            "middleware": (
+                *read_middleware(node.get("middleware"), source.at("middleware"), checker),
+                *(expand_shorthand(node, source, self._top, self._source) if is_agent else ()),
+            ),
+            "hitl_config": read_block(HitlSpec, node, "hitl_config", source, checker) or HitlSpec(),
             "llm_config": llm_config,
         }
         spec = checker.build(NodeSpec, self._defaults | node | parts, source)
@@ -161,9 +176,18 @@ def read_middleware(value: Any, source: Source, checker: Checker) -> tuple[Middl
             continue
         entry = checker.block(written, place, "a middleware entry", keys_of(MiddlewareSpec))
         entry["allow"] = _read_allow(entry.get("allow"), place.at("allow"), checker)
+        entry["checkpointer"] = read_block(ObjectSpec, entry, "checkpointer", place, checker)
         if spec := checker.build(MiddlewareSpec, entry, place):
             specs.append(spec)
     return tuple(specs)
+
+
+def read_block(model: type[Model], owner: Json, key: str, source: Source, checker: Checker) -> Model | None:
+    """Read an optional object in which any unknown key is an error."""
+    if owner.get(key) is None:
+        return None
+    block = checker.block(owner[key], source.at(key), f"'{key}'", keys_of(model))
+    return checker.build(model, block, source.at(key), f"{key}.")
 
 
 def _read_allow(value: Any, source: Source, checker: Checker) -> Allow:

@@ -49,6 +49,24 @@ class Allow(Spec):
     connectivity: bool = Field(default=True, description="Whether clients may see this agent's tools.")
 
 
+class ObjectSpec(Located):
+    class_path: ClassPath = Field(alias="class", description="The class's dotted path.")
+    args: Json = Field(default={}, description="The constructor's arguments.")
+
+
+class HitlSpec(Spec):
+    requires_human_approval: bool = Field(default=False, description="A person approves each call.")
+    mandate_human_approval: bool = Field(default=False, description="The same, and nothing can lift it.")
+    disable_human_approval: bool = Field(default=False, description="Lifts requires_human_approval.")
+    confirmation_prompt: str = Field(default="", description="What the person is asked.")
+
+    @property
+    def gates(self) -> bool:
+        return self.mandate_human_approval or (
+            self.requires_human_approval and not self.disable_human_approval
+        )
+
+
 class MiddlewareSpec(Located):
     class_path: ClassPath = Field(alias="class", description="The middleware's dotted path.")
     args: Json = Field(default={}, description="The constructor's arguments.")
@@ -57,6 +75,9 @@ class MiddlewareSpec(Located):
         default=None, description="Whether tokens may pass before it sees the reply."
     )
     allow: Allow = Field(default=Allow(), description="What the middleware may do.")
+    checkpointer: ObjectSpec | None = Field(
+        default=None, description="A LangGraph checkpointer for the agent."
+    )
 
 
 class FunctionSpec(Spec):
@@ -96,6 +117,7 @@ class NodeSpec(Located):
     middleware: tuple[MiddlewareSpec, ...] = Field(
         default=(), description="The agent's own, outermost first."
     )
+    hitl_config: HitlSpec = Field(default=HitlSpec(), description="Whether a person approves its calls.")
     llm_config: dict[str, Any] = Field(default={}, description="The model and its settings.")
     structure_formats: Annotated[tuple[Literal["json"], ...], BeforeValidator(values.listed)] = Field(
         default=(), description="The formats to look for in the answer."
@@ -141,6 +163,12 @@ class NetworkSpec(Located):
     middleware: tuple[MiddlewareSpec, ...] = Field(default=(), description="Around every agent's own list.")
     request_timeout_seconds: Seconds | None = Field(
         default=None, description="The time for a turn; 0 is none."
+    )
+    save_messages: bool = Field(default=True, description="Whether a session keeps the history.")
+    persistent_state: bool = Field(default=True, description="Whether a session keeps middleware's state.")
+    auto_title: bool = Field(default=False, description="Whether a model gives each session a title.")
+    overlap: Literal["queue", "reject", "replace"] = Field(
+        default="queue", description="What a turn does when another is running on its session."
     )
     llm_info_file: str | None = Field(default=None, description="A file that describes more models.")
     toolbox_info_file: str | None = Field(default=None, description="A file of toolbox entries.")

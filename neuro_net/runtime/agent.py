@@ -1,23 +1,23 @@
 """An LLM agent, as it is fixed at load, and how another agent calls it."""
 
 import asyncio
-from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
 
-from langchain_core.messages import BaseMessage, SystemMessage
+from langchain_core.messages import SystemMessage
 from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.tools import BaseTool
-from langgraph.errors import GraphRecursionError
+from langgraph.errors import GraphInterrupt, GraphRecursionError
 
 from neuro_net.config.schema import NodeSpec
 from neuro_net.errors import Code, TurnError
 from neuro_net.events import Json
-from neuro_net.runtime.agent_call import AgentCall, AgentStopped, Reply
+from neuro_net.runtime.agent_call import AgentCall, AgentStopped
 from neuro_net.runtime.frame import Frame
-from neuro_net.runtime.history import LiveHistory
+from neuro_net.runtime.history import Conversation, LiveHistory
+from neuro_net.runtime.injection import origin_text
 from neuro_net.runtime.middleware.stack import Stack
 from neuro_net.runtime.middleware.traits import REFUSALS
 from neuro_net.runtime.models import ManagedModel
@@ -49,15 +49,21 @@ class Agent:
         ]
         request = "\n".join(filter(None, (*lines, self.node.command))) or "Carry out your instructions."
         try:
-            return (await self.reply(frame, request)).text
+            return await self.reply(frame, request)
         except AgentStopped as error:
             raise ToolFailure(error.message) from None
 
     async def reply(
-        self, frame: Frame, text: str, history: Sequence[BaseMessage] = (), tokens: TokenStream | None = None
-    ) -> Reply:
-        """Answer one message. Any failure is a TurnError."""
-        live_history = LiveHistory(history, text)
+        self,
+        frame: Frame,
+        text: str,
+        conversation: Conversation | None = None,
+        tokens: TokenStream | None = None,
+    ) -> str:
+        """Answer one message, or pause. Any failure is a TurnError."""
+        live_history = LiveHistory(conversation.messages if conversation else (), text)
+        if conversation:
+            conversation.screen = frame.screen
         frame.agent, frame.chat_history = frame.prefix + self.node.name, live_history.messages
         # Each agent's graph is a root of its own, not a subgraph that inherits its caller's config.
         host, config = current_host.set(frame), var_child_runnable_config.set(None)
@@ -69,7 +75,10 @@ class Agent:
                 tools += self.tools
                 if self.sources:
                     tools += chain(*await asyncio.gather(*(each.tools(frame) for each in self.sources)))
-                return await AgentCall(self, frame, tools, live_history, tokens).run()
+                answer = await AgentCall(self, frame, tools, live_history, tokens).run(conversation)
+                return self._marked(answer, frame)
+        except GraphInterrupt:
+            raise
         except Exception as error:
             if isinstance(error, TimeoutError) and deadline.expired():
                 message = f"{frame.agent} took more than {seconds:g} s, its max_execution_seconds"
@@ -78,6 +87,14 @@ class Agent:
         finally:
             var_child_runnable_config.reset(config)
             current_host.reset(host)
+
+    def _marked(self, answer: str, frame: Frame) -> str:
+        """An answer that holds one of the `error_fragments` says that it is an error, and whose."""
+        if not any(fragment in answer for fragment in self.node.error_fragments):
+            return answer
+        if self.node.error_formatter == "json":
+            return f"```json\n{as_text({'error': answer, 'tool': origin_text(frame)})}\n```"
+        return f"Error from {origin_text(frame)}: {answer}"
 
     def _failure(self, frame: Frame, error: Exception) -> TurnError:
         if isinstance(error, GraphRecursionError):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial, reduce
 from operator import or_
 from typing import TYPE_CHECKING, Any
@@ -13,8 +12,11 @@ from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from langchain_core.tools import BaseTool
 
 from neuro_net.errors import Code, TurnError
+from neuro_net.events import Json
+from neuro_net.runtime.approvals import asking, pause
+from neuro_net.runtime.checkpoints import GraphResult, freeze, run_graph, thaw
 from neuro_net.runtime.frame import WITHHELD, Frame
-from neuro_net.runtime.history import LiveHistory, paired, text_of, without_tools
+from neuro_net.runtime.history import Conversation, LiveHistory, text_of, without_tools
 from neuro_net.runtime.middleware.graph import Step
 from neuro_net.runtime.middleware.layer import Handler
 from neuro_net.runtime.middleware.stack import StepState, wrap_model_call
@@ -29,13 +31,6 @@ if TYPE_CHECKING:
 
 class AgentStopped(TurnError):  # noqa: N818
     """An agent passed a limit of its own. A calling agent is told, and may go on without it."""
-
-
-@dataclass(frozen=True, slots=True)
-class Reply:
-    text: str
-    history: list[BaseMessage]
-    """The conversation, as it may be kept and shown."""
 
 
 class AgentCall:
@@ -54,48 +49,85 @@ class AgentCall:
         self._layers = frame.layers or ()
         self._model_wrappers = [layer for layer in self._layers if "wrap_model_call" in layer.plan.hooks]
         self._reach = reduce(or_, (layer.reach for layer in self._layers), Reach.NONE)
-        self._tokens = None if Reach.TOKENS in self._reach else tokens
+        self._tokens = None if Reach.TOKENS in self._reach or agent.node.error_fragments else tokens
         self._trace = Trace(frame, history.messages) if frame.tracing else None
         self._tool_calls = ToolCalls(frame, tools, self._trace)
         self._graph = agent.stack.graph(self._layers, tools)
-        self._model_replied = False
+        self._asked_model = False
+        self._state: Json = {}
 
-    async def run(self) -> Reply:
-        asked = self._history.given
-        config: Any = {"recursion_limit": self._agent.node.max_steps}
-        state = await self._graph.ainvoke({"messages": asked}, config, context=self)
-        self._frame.run.check()
-        if "__interrupt__" in state:
-            raise TurnError(Code.MIDDLEWARE_ERROR, f"{self._frame.agent} paused, and nothing can resume it")
-        messages = state["messages"]
-        text = self._answer(messages, asked)
-        self._history.follow(messages)
-        history = self._public(self._history.messages, messages[-1])
+    async def run(self, conversation: Conversation | None) -> str:
+        """Return the answer, or pause. Either way the conversation is brought up to date."""
+        frame, history = self._frame, self._history
+        if saved := frame.memo.pop("call", None):
+            self._asked_model, calls, edited = thaw(saved)
+            self._tool_calls.restore(calls)
+            history.restore(edited)
+        try:
+            result = await self._run_graph(conversation)
+        finally:
+            # LangChain's shell middleware stops its process in after_agent alone, which a failure skips.
+            if (shell := self._state.get("shell_session_resources")) and shell.finalizer.alive:
+                await frame.run.resources.threads.run(shell.finalizer)
+        frame.run.check()
+        messages = result.state["messages"]
+        history.follow(messages)
+        if result.paused:
+            frame.memo["call"] = freeze([self._asked_model, self._tool_calls.saved(), history.saved()])
+            # A message that hooks are still working on is not yet part of the conversation.
+            settled = history.messages[:-1] if isinstance(messages[-1], AIMessage) else history.messages
+            if conversation and self._asked_model:
+                conversation.messages = self._public(settled)
+            raise pause()
+        text = self._answer(messages)
+        if conversation:
+            conversation.messages = self._public(history.messages, messages[-1])
+            conversation.state = {key: value for key, value in result.values.items() if key != "messages"}
         if self._trace:
-            self._trace.answer(self._public(messages, messages[-1], keep_tools=True), text)
-            if self._frame.veiled:
-                for frame in self._frame.lineage():
-                    frame.spoke_veiled = True
-        return Reply(text, history)
+            self._trace.answer(self._seen(messages, messages[-1]), text)
+        return text
+
+    async def _run_graph(self, conversation: Conversation | None) -> GraphResult:
+        frame, stack = self._frame, self._agent.stack
+        seed = conversation.state if conversation else {}
+        if thread := stack.thread(frame):
+            seed = await thread.load()
+            if conversation:  # Its messages come from the client or the session.
+                seed.pop("messages", None)
+        result = await run_graph(
+            frame,
+            self._graph,
+            {"messages": self._history.given},
+            context=self,
+            max_steps=self._agent.node.max_steps,
+            layout=stack.layout,
+            seed=seed,
+        )
+        if thread and not result.paused:
+            await thread.save(result.values)
+        return result
 
     async def step(self, step: Step, state: Any, runtime: Any) -> Any:
         step_state = StepState(state, self._graph.channels, self._history)
-        return await self._agent.stack.run_step(step, self._layers, step_state, runtime)
+        with asking(self._frame, self._agent.node.name):
+            return await self._agent.stack.run_step(step, self._layers, step_state, runtime)
 
     async def call_model(self, request: Any, handler: Handler) -> Any:
-        agent = self._agent
+        agent, self._state = self._agent, request.state
         self._tool_calls.check_attempts(agent.node.max_attempts)
         self._history.follow(request.messages)
         request = request.override(
             model=agent.model, system_message=agent.system_message, tools=list(self._tools)
         )
-        return await wrap_model_call(self._model_wrappers, request, partial(self._ask_model, handler))
+        with asking(self._frame, agent.node.name):
+            return await wrap_model_call(self._model_wrappers, request, partial(self._ask_model, handler))
 
     async def call_tool(self, request: Any, handler: Handler) -> Any:
         return await self._tool_calls.run(request, handler)
 
     async def _ask_model(self, handler: Handler, request: Any) -> ModelResponse[Any]:
         """The innermost handler. Only here is it known that a model call is the agent's own."""
+        self._asked_model = True
         self._tool_calls.unseen.clear()
         if self._trace:
             self._trace.model_input(request)
@@ -106,18 +138,18 @@ class AgentCall:
         response: ModelResponse[Any] = await handler(
             request if model is request.model else request.override(model=model)
         )
-        reply, self._model_replied = response.result[0], True
+        reply = response.result[0]
         assert isinstance(reply, AIMessage)
         self._tool_calls.admit(reply, request.tools)
         if self._tokens:
             self._tokens.end_reply(is_answer=not reply.tool_calls)
         return response
 
-    def _answer(self, messages: Sequence[BaseMessage], asked: Sequence[BaseMessage]) -> str:
-        last, name = messages[-1] if messages else asked[-1], self._frame.agent
-        is_direct = isinstance(last, ToolMessage) and any(
-            t.return_direct and t.name == last.name for t in self._tools
-        )
+    def _answer(self, messages: Sequence[BaseMessage]) -> str:
+        asked, name = self._history.given, self._frame.agent
+        last = messages[-1] if messages else asked[-1]
+        direct = [tool.name for tool in self._tools if tool.return_direct]
+        is_direct = isinstance(last, ToolMessage) and last.name in direct
         is_new = isinstance(last, AIMessage) and all(last.id != old.id for old in asked)
         if not (is_direct or is_new) or (getattr(last, "tool_calls", None) and not text_of(last)):
             raise TurnError(Code.BLOCKED, f"{name}'s middleware ended it without an answer")
@@ -125,16 +157,18 @@ class AgentCall:
             raise AgentStopped(Code.MODEL_ERROR, f"{name} gave an empty reply")
         return text
 
-    def _public(
-        self, messages: Sequence[BaseMessage], answer: BaseMessage, keep_tools: bool = False
-    ) -> list[BaseMessage]:
-        """Leave out what has not been through the middleware."""
-        unseen = self._tool_calls.unseen
-        shown = [
+    def _seen(self, messages: Sequence[BaseMessage], answer: BaseMessage | None) -> list[BaseMessage]:
+        """Withhold the tool results that have not been through the middleware."""
+        unseen = self._tool_calls.unseen if self._layers else ()
+        return [
             each.model_copy(update={"content": WITHHELD})
             if isinstance(each, ToolMessage) and each.tool_call_id in unseen and each is not answer
             else each
             for each in messages
         ]
+
+    def _public(
+        self, messages: Sequence[BaseMessage], answer: BaseMessage | None = None
+    ) -> list[BaseMessage]:
         # A guard on the model's words has not read the tool results that they were made from.
-        return paired(shown) if keep_tools or self._reach != Reach.OUTPUT else without_tools(shown)
+        return without_tools(messages) if self._reach == Reach.OUTPUT else self._seen(messages, answer)

@@ -1,12 +1,14 @@
 """Turns a spec into a network that can run, and finds every problem that only Python can show."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from langchain_core.tools import BaseTool
+from langgraph.checkpoint.base import BaseCheckpointSaver
 
 from neuro_net.config.network import load_middleware
 from neuro_net.config.schema import MiddlewareSpec, NetworkSpec, NodeSpec
@@ -14,7 +16,7 @@ from neuro_net.config.settings import Settings
 from neuro_net.errors import ConfigError, Problem, did_you_mean
 from neuro_net.runtime.agent import Agent
 from neuro_net.runtime.arguments import Binder
-from neuro_net.runtime.importing import ImportFailure
+from neuro_net.runtime.importing import ImportFailure, import_object
 from neuro_net.runtime.middleware.factory import MiddlewareFactory
 from neuro_net.runtime.middleware.plan import Plan
 from neuro_net.runtime.middleware.stack import Stack
@@ -41,6 +43,8 @@ class Project:
     """The names that `/name` can refer to."""
     middleware: Sequence[MiddlewareSpec] = ()
     """Around every network."""
+    find_class: Callable[[str], Any] | None = None
+    """Replaces importing, for a spec that is not trusted to name any code."""
 
     @classmethod
     def at(cls, root: Path, settings: Settings) -> Self:
@@ -66,7 +70,8 @@ class _Compiler:
         self._spec = spec
         self._project = project
         self._problems: list[Problem] = []
-        self._models = project.models
+        self._classes: dict[str, Any] = {}
+        self._models = project.models if project.find_class else project.models.view()
         if spec.llm_info_file:
             with self._collecting():
                 self._models = project.models.with_info(project.root / spec.llm_info_file, project.root)
@@ -74,11 +79,12 @@ class _Compiler:
         if spec.toolbox_info_file:
             with self._collecting():
                 self._toolbox = Toolbox.load(project.root / spec.toolbox_info_file, project.root)
-        self._binder = Binder(self._models)
+        self._binder = Binder(self._models, partial(self._class_of, find=import_object))
         self._plans: list[Plan] = []
 
     def compile(self) -> CompiledNetwork:
-        outer = (self._middleware(self._project.middleware), self._middleware(self._spec.middleware))
+        server = self._middleware(self._project.middleware, Binder(self._project.models))
+        outer = (server, self._middleware(self._spec.middleware, self._binder))
         agents: dict[str, Agent] = {}
         tools: dict[str, list[BaseTool]] = {}
         for node in self._spec.nodes:
@@ -88,31 +94,55 @@ class _Compiler:
                     tools[node.name] = [agents[node.name].as_tool()]
                 else:
                     tools[node.name] = self._coded(node)
+                if node.hitl_config.gates:
+                    tools[node.name] = [_gated(tool, node) for tool in tools[node.name]]
         for agent in agents.values():
             self._link(agent, tools)
         self._check_references()
         if self._problems:
             raise ConfigError(*dict.fromkeys(self._problems))
         shared = [plan.shared for plan in self._plans if plan.shared and plan.spec.shared]
-        return CompiledNetwork(self._spec, self._models, agents, tools, shared)
+        return CompiledNetwork(self._spec, self._models, agents, tools, shared, self._classes)
 
-    def _middleware(self, specs: Sequence[MiddlewareSpec]) -> list[Plan]:
+    def _middleware(self, specs: Sequence[MiddlewareSpec], binder: Binder) -> list[Plan]:
         with self._collecting():
-            plans = MiddlewareFactory(specs, self._binder).plans
+            plans = MiddlewareFactory(specs, binder).plans
             self._plans += plans
             return plans
         return []
 
     def _agent(self, node: NodeSpec, outer: Sequence[list[Plan]]) -> Agent:
-        stack = Stack(*outer, self._middleware(node.middleware))
+        stack = self._stack(*outer, self._middleware(node.middleware, self._binder))
         if problems := self._models.check(node.llm_config, node.source.at("llm_config")):
             raise ConfigError(*problems)
         return Agent(node, self._models.get(node.llm_config), stack)
 
+    def _stack(self, *scopes: list[Plan]) -> Stack:
+        first = next(
+            (plan.spec.checkpointer for scope in scopes for plan in scope if plan.spec.checkpointer), None
+        )
+        if first is None:
+            return Stack(*scopes)
+        kind = self._binder.find(first.class_path, first.source.at("class"))
+        if not (isinstance(kind, type) and issubclass(kind, BaseCheckpointSaver)):
+            raise first.source.at("class").error(
+                f"'{first.class_path}' is not a LangGraph checkpointer class"
+            )
+        recipe = self._binder.bind(kind, first.args, first.source.at("args"))
+        try:
+            return Stack(*scopes, checkpointer=recipe)
+        except Exception as error:
+            raise first.source.at("args").error(f"{kind.__name__} refuses its arguments: {error}") from None
+
+    def _class_of(self, path: str, find: Callable[[str], Any]) -> Any:
+        found = self._classes[path] = (self._project.find_class or find)(path)
+        return found
+
     def _coded(self, node: NodeSpec) -> list[BaseTool]:
+        search = partial(self._project.search.find, self._spec.name)
         node = self._toolbox.expand(node) if node.toolbox else node
         try:
-            target = self._project.search.find(self._spec.name, node.class_path or "")
+            target = self._class_of(node.class_path or "", search)
         except ImportFailure as error:
             raise node.source.at("class").error(str(error)) from None
         return coded_tools(node, target, self._binder)
@@ -146,3 +176,9 @@ class _Compiler:
             yield
         except ConfigError as error:
             self._problems += error.problems
+
+
+def _gated(tool: BaseTool, node: NodeSpec) -> BaseTool:
+    """The gate is on the tool itself, so no middleware or code can reach the tool round it."""
+    prompt = node.hitl_config.confirmation_prompt or f"Run {tool.name}?"
+    return tool.model_copy(update={"metadata": {**(tool.metadata or {}), "approval": prompt}})

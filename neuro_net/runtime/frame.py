@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from neuro_net.runtime.run import Run
 
 WITHHELD = "[withheld]"
+MAX_SCREENED = 2**18
 
 
 class Frame:
@@ -43,18 +45,24 @@ class Frame:
         self.chat_history: list[BaseMessage] = []
         self.layers: Sequence[Layer] | None = None
         """The middleware of an agent's frame."""
+        self.memo: Json = {}
+        """What this frame and those beneath it need to go on after a pause."""
+        self.uses: defaultdict[str, int] = defaultdict(int)
+        """How often its code has made each call of a tool."""
+        self.is_middleware = False
         self.spoke_veiled = False
         """Whether an agent here or beneath answered while veiled."""
         self.usage = Usage()
         """Of this frame and those beneath it."""
 
-    def child(self, name: str) -> Frame:
+    def child(self, name: str, memo: Json | None = None) -> Frame:
         run = self.run
         if len(self.origin) >= (limit := run.resources.settings.max_depth):
             message = f"calls are nested more than {limit} deep, the limit of {spell('max_depth')}"
             raise run.fail(Code.LIMIT_EXCEEDED, message)
         run.calls[name] += 1
         child = Frame(run, self.network, self.sly_data)
+        child.memo = child.memo if memo is None else memo
         child.parent, child.muted, child.prefix = self, self.muted, self.prefix
         child.agent, child.chat_history = self.agent, self.chat_history
         child.origin, child.instances = (*self.origin, name), (*self.instances, run.calls[name])
@@ -62,7 +70,7 @@ class Frame:
 
     def across(self, network: CompiledNetwork, sly_data: Json, *, muted: bool) -> Frame:
         """This place, as the client of another network."""
-        self.run.sly_data_copies.append(sly_data)
+        self.run.enter(sly_data)
         inside = copy(self)
         inside.parent, inside.network, inside.sly_data = self, network, sly_data
         inside.muted, inside.prefix, inside.usage = self.muted or muted, f"/{network.spec.name}/", Usage()
@@ -119,9 +127,11 @@ class Frame:
             return {self.screen(key): self.screen(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
             return [self.screen(item) for item in value]
-        if isinstance(value, str) and value:
+        if isinstance(value, str) and value and (filters := self.filters()):
+            if len(value) > MAX_SCREENED:  # Filters run on the event loop.
+                return WITHHELD
             try:
-                for each in self.filters():
+                for each in filters:
                     value = each.feed(value) + each.flush()
             except Exception:  # A filter that blocks must not make a traced turn end differently.
                 return WITHHELD

@@ -2,8 +2,9 @@
 
 import operator
 import secrets
-from collections.abc import Sequence
-from typing import Literal, NotRequired
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NotRequired
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 from pydantic import ConfigDict, TypeAdapter, ValidationError, with_config
@@ -12,7 +13,7 @@ from typing_extensions import TypedDict
 from neuro_net.errors import Code, TurnError
 from neuro_net.events import Json
 
-UNFINISHED = '{"error": "The call did not finish."}'
+UNFINISHED = '{"error": "The call did not finish: it was cancelled, or not approved."}'
 
 
 @with_config(ConfigDict(extra="forbid"))
@@ -114,6 +115,17 @@ def newest(messages: list[BaseMessage], count: int | None) -> list[BaseMessage]:
     return messages if count is None else [*messages[:1], *messages[1:][-count:]]
 
 
+@dataclass(slots=True)
+class Conversation:
+    """What a front man starts from. It brings this up to date when it answers or pauses."""
+
+    messages: list[BaseMessage]
+    state: Json
+    """Of its middleware."""
+    screen: Callable[[Any], Any] = lambda value: value
+    """Its output filters, for other things that go to the client."""
+
+
 class LiveHistory:
     """The injected `chat_history`. It follows the agent's state, and keeps middleware's edits."""
 
@@ -122,6 +134,17 @@ class LiveHistory:
         self.messages = list(self.given)
         self._followed = list(self.given)
         self._notes: set[str | None] = set()
+
+    def saved(self) -> list[Any]:
+        return [self.messages if self._edited else None, self._followed, list(self._notes)]
+
+    def restore(self, saved: list[Any]) -> None:
+        edited, self._followed, notes = saved
+        self.messages[:], self._notes = self._followed if edited is None else edited, set(notes)
+
+    @property
+    def _edited(self) -> bool:
+        return list(map(id, self.messages)) != list(map(id, self._followed))
 
     def follow(self, state: Sequence[BaseMessage]) -> None:
         if len(state) == len(self._followed) and all(map(operator.is_, state, self._followed)):
@@ -132,8 +155,7 @@ class LiveHistory:
         if before.keys() <= {message.id for message in state}:
             self._notes.update(each.id for each in state if each.type == "system" and each.id not in before)
         state = [each for each in state if each.id not in self._notes]
-        edited = list(map(id, self.messages)) != list(map(id, self._followed))
-        self.messages[:] = self._merged(before, state) if edited else state
+        self.messages[:] = self._merged(before, state) if self._edited else state
         self._followed = list(state)
 
     def _merged(
@@ -142,10 +164,10 @@ class LiveHistory:
         """Apply to the edited list what has happened in the state since it was last followed."""
         now = {message.id: message for message in state}
         kept = [each for each in self.messages if each.id in now or each.id not in before]
-        kept = [
-            now[each.id] if each.id in now and now[each.id] is not before.get(each.id) else each
-            for each in kept
-        ]
+        changed = {
+            id: each for id, each in now.items() if each is not before.get(id) and each != before.get(id)
+        }
+        kept = [changed.get(each.id, each) for each in kept]
         known = before.keys() | {each.id for each in kept}
         first_old = next((index for index, each in enumerate(state) if each.id in before), 0)
         added = [(index, each) for index, each in enumerate(state) if each.id not in known]

@@ -2,16 +2,23 @@
 
 import asyncio
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from contextvars import copy_context
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage
 
+from neuro_net.config.schema import Allow
+from neuro_net.config.source import Source
 from neuro_net.events import Event, Json, Message, Progress, Usage
 from neuro_net.runtime.frame import Frame
 from neuro_net.runtime.sly_data import copy_data
+from neuro_net.runtime.variables import VariablesView
+from neuro_net.stores.scoped import ScopedStore
 
 
 def origin_of(frame: Frame) -> list[Json]:
@@ -72,9 +79,23 @@ class Capsule:
 
     @property
     def usage(self) -> Usage:
-        copy = Usage()
-        copy.add(self._frame.run.usage)
-        return copy
+        return self._frame.run.usage.copy()
+
+    @property
+    def conversation(self) -> str | None:
+        return self._frame.run.conversation
+
+    @property
+    def project_root(self) -> Path:
+        return self._frame.run.resources.root
+
+    def mask(self, text: str) -> str:
+        return self._frame.run.mask(text)
+
+    def after_turn(self, job: Callable[[], Awaitable[object]]) -> None:
+        run = self._frame.run
+        start = partial(run.resources.background.start, job, self._frame.explain)
+        run.afterwards.append(partial(copy_context().run, start))  # Its model calls find this agent's keys.
 
     @property
     def turn_state(self) -> dict[Any, Any]:
@@ -110,6 +131,11 @@ INJECTABLES: dict[str, Callable[[Frame], Any]] = {
     "origin": origin_of,
     "origin_str": origin_text,
     "activation_capsule": Capsule,
+    "reservationist": lambda frame: frame.run.directory.reservationist(),
+    "store": lambda frame: ScopedStore(
+        frame.run.resources.store, frame.run.caller.tenant, frame.network.spec.name
+    ),
+    "variables": lambda frame: VariablesView(frame.run.variables, frame.agent),
     "caller": lambda frame: frame.run.caller,
 }
 
@@ -118,6 +144,11 @@ def wanted(parameters: Mapping[str, inspect.Parameter], listed: Iterable[str]) -
     """The injectable names that are listed in `args`, or that are parameters without a default."""
     required = (name for name, each in parameters.items() if each.default is each.empty)
     return tuple(name for name in dict.fromkeys((*listed, *required)) if name in INJECTABLES)
+
+
+def check_grant(needs: Iterable[str], allow: Allow, source: Source) -> None:
+    if "reservationist" in needs and not allow.reservations:
+        raise source.error("a reservationist needs the grant `allow { reservations = true }`")
 
 
 def live_objects(frame: Frame, names: Iterable[str]) -> Json:

@@ -7,19 +7,26 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import AsyncExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from neuro_net.config.settings import Settings, spell
-from neuro_net.context import Caller
+from neuro_net.context import Caller, Reservationist
 from neuro_net.errors import Code, TurnError
 from neuro_net.events import Event, Json, Turn, Usage
+from neuro_net.runtime.approvals import Approvals
+from neuro_net.runtime.background import Background
 from neuro_net.runtime.masking import mask, strings_in
+from neuro_net.runtime.sly_data import REQUEST_METADATA
+from neuro_net.runtime.variables import Variables
 
 if TYPE_CHECKING:
     from neuro_net.runtime.models import Models
     from neuro_net.runtime.network import CompiledNetwork
     from neuro_net.runtime.threads import Threads
+    from neuro_net.stores.base import Store
+    from neuro_net.stores.vault import Vault
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +36,10 @@ class Resources:
     settings: Settings
     models: Models
     threads: Threads
+    store: Store
+    vault: Vault
+    root: Path
+    background: Background = field(default_factory=Background)
 
 
 class Directory(Protocol):
@@ -36,6 +47,8 @@ class Directory(Protocol):
 
     async def find(self, name: str) -> CompiledNetwork:
         """Raise TurnError for a network that is unknown or did not load."""
+
+    def reservationist(self) -> Reservationist: ...
 
 
 @dataclass(slots=True)
@@ -62,17 +75,27 @@ class Run:
         self.loop = asyncio.get_running_loop()
         self.usage = Usage()
         self.budget = Budget()
+        self.approvals = Approvals()
+        self.variables = Variables()
         self.state: dict[Any, Any] = {}
         self.conversation: str | None = None
         """Names the session among all tenants', if the turn has one."""
         self.closing = AsyncExitStack()
         """Unwound when the turn ends, however it ends."""
+        self.afterwards: list[Callable[[], None]] = []
+        """Called once the turn has its answer."""
         self.calls: Counter[str] = Counter()
         self.sly_data_copies: list[Json] = [turn.sly_data]
         self.culprits: dict[BaseException, str] = {}
         """The hook in which each exception was first seen."""
         self.failure: TurnError | None = None
         """Once set, no more work starts, even if user code has swallowed the exception."""
+
+    def enter(self, sly_data: Json) -> None:
+        """Begin to use a network's own copy of sly_data."""
+        self.sly_data_copies.append(sly_data)
+        if self.caller.headers:
+            sly_data[REQUEST_METADATA] = dict(self.caller.headers)
 
     def check(self) -> None:
         if self.failure:

@@ -7,6 +7,7 @@ from neuro_net.errors import Code, TurnError
 from neuro_net.events import Json
 
 MAX_NESTING = 100
+REQUEST_METADATA = "request_metadata"
 
 
 def copy_data(value: Any, room: int = MAX_NESTING) -> Any:
@@ -23,7 +24,7 @@ def copy_data(value: Any, room: int = MAX_NESTING) -> Any:
 def allowed(sly_data: Json, rule: SlyDataRule) -> Json:
     """Return a copy of what the rule lets across."""
     if isinstance(rule, bool):
-        passed = dict(sly_data) if rule else {}
+        passed = {key: value for key, value in sly_data.items() if rule and key != REQUEST_METADATA}
     else:
         passed = {name: sly_data[key] for key, name in rule.items() if sly_data.get(key) is not None}
     return copy_data(passed)  # type: ignore[no-any-return]

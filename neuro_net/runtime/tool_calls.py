@@ -11,6 +11,8 @@ from langchain_core.tools import BaseTool
 from langgraph.errors import GraphBubbleUp
 
 from neuro_net.errors import Code, TurnError
+from neuro_net.events import Json
+from neuro_net.runtime.approvals import Rejected, asking, pass_gate, pause, refuse_if_rejected, take_edit
 from neuro_net.runtime.frame import Frame
 from neuro_net.runtime.history import text_of
 from neuro_net.runtime.middleware.layer import Handler
@@ -45,8 +47,18 @@ class ToolCalls:
             reply.invalid_tool_calls = []
             reply.additional_kwargs.pop("tool_calls", None)
         if reply.tool_calls:
+            ids: set[str | None] = set()
+            for call in reply.tool_calls:  # Results and approvals go by id, and some models repeat one.
+                call["id"] = f"{call['id']}_{len(ids)}" if call["id"] in ids else call["id"]
+                ids.add(call["id"])
             hidden = self._tools.keys() - {tool.name for tool in offered if isinstance(tool, BaseTool)}
             self._not_offered = {call["id"] for call in reply.tool_calls if call["name"] in hidden}
+
+    def saved(self) -> list[Any]:
+        return [list(self._not_offered), list(self.unseen)]
+
+    def restore(self, saved: list[Any]) -> None:
+        self._not_offered, self.unseen = map(set, saved)
 
     def check_attempts(self, max_attempts: int) -> None:
         fault, self._fault = self._fault, None
@@ -56,10 +68,27 @@ class ToolCalls:
             raise TurnError(Code.BAD_TOOL_CALL, f"{message}, its max_attempts; the last was {fault}")
 
     async def run(self, request: Any, execute: Handler) -> Any:
-        call = request.tool_call
+        call, memos = request.tool_call, self._frame.memo.setdefault("calls", {})
+        memo = memos.setdefault(call["id"], {})
+        if self._frame.run.approvals.still_waits(memo):
+            raise pause()
         self.unseen.add(call["id"])
         request.runtime.tools, request.runtime.context = list(self._tools.values()), None
-        handler: Handler = partial(self._execute, execute)
+        if (edit := take_edit(self._frame, memo)) is not None:
+            call = {**call, "args": edit}
+        with asking(self._frame, call["name"], memo):
+            handler = self._wrapped(partial(self._execute, execute, memo))
+            result = await handler(request.override(tool=self._tools.get(call["name"]), tool_call=call))
+        memos.pop(call["id"], None)
+        if edit is not None and isinstance(result, ToolMessage) and isinstance(result.content, str):
+            result.content = (
+                f"A person changed this call's arguments before it ran. Its result:\n{result.content}"
+            )
+        if self._trace:  # Middleware may have answered in the tool's place.
+            self._trace.tool_call(call, request.state["messages"])
+        return result
+
+    def _wrapped(self, handler: Handler) -> Handler:
         # Middleware sees a failure as a result, which it can redact, unless it has asked for exceptions.
         catchers = [
             index for index, layer in enumerate(self._layers) if layer.plan.traits.catches_tool_errors
@@ -70,10 +99,7 @@ class ToolCalls:
         handler = partial(self._as_result, handler)
         for layer in reversed(self._layers[:inside]):
             handler = partial(layer.wrap, "wrap_tool_call", handler=handler)
-        result = await handler(request.override(tool=self._tools.get(call["name"])))
-        if self._trace:  # Middleware may have answered in the tool's place.
-            self._trace.tool_call(call, request.state["messages"])
-        return result
+        return handler
 
     async def _as_result(self, handler: Handler, request: Any) -> Any:
         try:
@@ -91,7 +117,7 @@ class ToolCalls:
             result.content = self._frame.run.mask(text_of(result))
         return result
 
-    async def _execute(self, execute: Handler, request: Any) -> Any:
+    async def _execute(self, execute: Handler, memo: Json, request: Any) -> Any:
         call, tool = request.tool_call, request.tool
         self._frame.run.check()
         if self._trace:
@@ -102,16 +128,21 @@ class ToolCalls:
             return self._refuse(
                 call, f"broken JSON for {tool.name}", "The arguments are not a valid JSON object."
             )
-        frame, started, text = self._frame.child(tool.name), perf_counter(), None
+        frame, started, text = self._frame.child(tool.name, memo), perf_counter(), None
         try:
-            if isinstance(tool, NodeTool):
-                text = await tool.call(frame, tool.check(call["args"]))
-                return ToolMessage(text, tool_call_id=call["id"], name=tool.name)
-            with frame.working():
-                result = await execute(request)
+            refuse_if_rejected(frame)
+            with asking(self._frame, tool.name, memo, is_tool=True):
+                if isinstance(tool, NodeTool):
+                    text = await tool.call(frame, tool.check(call["args"]))
+                    return ToolMessage(text, tool_call_id=call["id"], name=tool.name)
+                pass_gate(frame, tool, call["args"])
+                with frame.working():
+                    result = await execute(request)
             if getattr(result, "status", None) == "error" and text_of(result).startswith(_LANGCHAIN_REFUSAL):
                 self._fault = f"invalid arguments for {tool.name}"
             return result
+        except Rejected as error:
+            return _error(call, str(error))
         except BadArguments as error:
             return self._refuse(call, f"invalid arguments for {tool.name}", f"Invalid arguments: {error}.")
         except (Exception, SystemExit) as error:

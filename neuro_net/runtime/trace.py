@@ -7,7 +7,7 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from langchain_core.messages import ToolCall as Call
 
-from neuro_net.events import Message, ToolCall, ToolResult, Usage
+from neuro_net.events import Message, ToolCall, ToolResult
 from neuro_net.runtime.frame import WITHHELD, Frame
 from neuro_net.runtime.history import text_of
 from neuro_net.runtime.middleware.traits import Reach
@@ -58,8 +58,9 @@ class Trace:
             if isinstance(message, ToolMessage) and message.tool_call_id in self._calls:
                 self._result(message)
         self._remarks(messages[:-1])
-        usage = Usage()
-        usage.add(self._frame.usage)
+        for frame in self._frame.lineage() if self._frame.veiled else ():
+            frame.spoke_veiled = True
+        usage = self._frame.usage.copy()
         self._frame.emit(
             Message(role="assistant", text=text, usage=usage, seconds=perf_counter() - self._started)
         )

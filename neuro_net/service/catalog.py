@@ -27,7 +27,7 @@ class Served:
     stamps: Stamps
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Catalog:
     """One version of the registry. A turn keeps the one that it began with. Loading blocks: use a thread."""
 

@@ -3,6 +3,7 @@
 import asyncio
 import builtins
 import logging
+import time
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from typing import Self
@@ -18,15 +19,21 @@ from neuro_net.runtime.middleware.layer import close_middleware
 from neuro_net.runtime.network import CompiledNetwork
 from neuro_net.runtime.run import Resources, Run
 from neuro_net.runtime.threads import Threads
+from neuro_net.runtime.turn import take_turn
 from neuro_net.service.catalog import Catalog, errors_in
 from neuro_net.service.describing import connectivity, describe
+from neuro_net.service.directory import CallerDirectory
+from neuro_net.service.reservations import Reservations
 from neuro_net.service.running import CLEAN_UP_SECONDS, RunningTurn
 from neuro_net.service.stamps import stamps
+from neuro_net.stores import open_store
+from neuro_net.stores.vault import Vault
 
 log = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.5
 SETTLE_SECONDS = 0.1
+BACKGROUND_GRACE_SECONDS = 1.5
 
 
 class Service:
@@ -37,13 +44,18 @@ class Service:
         self._turns: set[RunningTurn] = set()
         self._retiring: set[asyncio.Task[None]] = set()
         self._draining = False
+        self._reservations = Reservations(resources)
 
     @classmethod
     @asynccontextmanager
     async def open(cls, settings: Settings, catalog: Catalog | None = None) -> AsyncIterator[Self]:
         """Load the registry, and keep it up to date. Raises ConfigError if there is none."""
         catalog = catalog or await asyncio.to_thread(Catalog.load, settings)
-        resources = Resources(settings, catalog.project.models, Threads(settings.max_threads))
+        root = catalog.project.root
+        store, vault = open_store(settings.store, root), Vault(settings.secret_key, settings.store, root)
+        resources = Resources(
+            settings, catalog.project.models, Threads(settings.max_threads), store, vault, root
+        )
         service = cls(resources, catalog)
         _announce(service._catalog, None)
         await _warm(_networks(catalog))
@@ -60,6 +72,7 @@ class Service:
             await _close(_networks(service._catalog))
             await catalog.project.outside.aclose()
             await resources.models.aclose()
+            await store.aclose()
             resources.threads.close()
 
     @property
@@ -81,22 +94,22 @@ class Service:
         """How the manifest lists each network that can run."""
         return [each.entry for each in self._catalog.served.values() if each.network]
 
-    async def spec(self, name: str) -> NetworkSpec:
+    async def spec(self, name: str, caller: Caller = ANONYMOUS) -> NetworkSpec:
         """For transports, which must not pass it on: it holds prompts and may hold keys."""
-        return (await self._catalog.find(name)).spec
+        return (await self._directory(caller).find(name)).spec
 
-    async def describe(self, name: str) -> NetworkInfo:
-        return describe(await self._catalog.find(name))
+    async def describe(self, name: str, caller: Caller = ANONYMOUS) -> NetworkInfo:
+        return describe(await self._directory(caller).find(name))
 
-    async def connectivity(self, name: str) -> builtins.list[NodeInfo]:
-        return [*connectivity(await self._catalog.find(name))]
+    async def connectivity(self, name: str, caller: Caller = ANONYMOUS) -> builtins.list[NodeInfo]:
+        return [*connectivity(await self._directory(caller).find(name))]
 
     async def stream(self, turn: Turn, caller: Caller = ANONYMOUS) -> AsyncGenerator[Event, None]:
         """Yield the turn's events, ending in one Final or Error. Closing the stream cancels the work."""
         if refusal := self._refusal(turn):
             yield Error.of(refusal)
             return
-        running = RunningTurn(turn, caller, self._resources, self._catalog, _take_turn)
+        running = RunningTurn(turn, caller, self._resources, self._directory(caller), _take_turn)
         self._turns.add(running)
         running.task.add_done_callback(lambda _: self._turns.discard(running))
         try:
@@ -107,11 +120,15 @@ class Service:
 
     async def drain(self, grace: float) -> None:
         """Refuse new turns, give running ones the grace, and cancel the rest."""
-        self._draining = True
+        self._draining, ends_at = True, time.monotonic() + grace
         await _finishing(self._turns, grace)
         for running in self._turns:
             running.stop(Code.UNAVAILABLE, "the server is shutting down")
         await _finishing(self._turns, CLEAN_UP_SECONDS + 0.1)
+        await self._resources.background.drain(max(ends_at - time.monotonic(), BACKGROUND_GRACE_SECONDS))
+
+    def _directory(self, caller: Caller) -> CallerDirectory:
+        return CallerDirectory(self._catalog, self._reservations, caller)
 
     def _refusal(self, turn: Turn) -> TurnError | None:
         if self._draining:
@@ -155,7 +172,7 @@ class Service:
 
 async def _take_turn(run: Run) -> Final:
     network = await run.directory.find(run.turn.network)
-    return await network.take_turn(run)
+    return (await take_turn(network, run, run.turn.chat_context)).final
 
 
 async def _finishing(turns: set[RunningTurn], seconds: float | None) -> None:

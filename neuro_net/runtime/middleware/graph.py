@@ -12,11 +12,9 @@ from typing import Any, Protocol
 from langchain.agents import create_agent
 from langchain.agents.middleware import AgentMiddleware, hook_config
 from langchain_core.tools import BaseTool
-from langgraph.graph.state import CompiledStateGraph
 
+from neuro_net.runtime.checkpoints import SAVER, Graph
 from neuro_net.runtime.middleware.plan import NODE_HOOKS, Middleware, Plan
-
-Graph = CompiledStateGraph[Any, Any, Any, Any]
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +41,8 @@ class Driver(Protocol):
 class Shape:
     steps: tuple[Step, ...]
     state_schemas: tuple[type, ...]
+    saves: bool
+    """Whether there is any code that could pause, or keep state."""
     direct_key: tuple[Any, ...] = ()
     direct_tools: tuple[BaseTool, ...] = field(default=(), compare=False)
     """Tools with `return_direct`, which the graph's edges must know."""
@@ -76,7 +76,9 @@ def graph_of(shape: Shape) -> Graph:
         ),
     ]
     no_model: Any = None  # Each call brings its own.
-    return create_agent(no_model, shape.direct_tools, middleware=stand_ins)
+    return create_agent(
+        no_model, shape.direct_tools, middleware=stand_ins, checkpointer=SAVER if shape.saves else None
+    )
 
 
 class _Wrappers(AgentMiddleware[Any, Any, Any]):

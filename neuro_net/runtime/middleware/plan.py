@@ -11,6 +11,7 @@ from langchain.agents.middleware import AgentMiddleware
 from neuro_net.config.schema import MiddlewareSpec
 from neuro_net.errors import ConfigError, Problem
 from neuro_net.runtime.arguments import Binder
+from neuro_net.runtime.injection import check_grant
 from neuro_net.runtime.middleware.traits import Traits
 from neuro_net.runtime.recipes import Recipe
 
@@ -76,6 +77,7 @@ class Plan:
                 raise ConfigError(spec.source.at("args").problem(message))
             return cls(spec, kind.__name__, hooks, traits, None, (), target)
         recipe = binder.bind(kind, {**traits.defaults, **spec.args}, spec.source.at("args"))
+        check_grant(recipe.needs, spec.allow, spec.source)
         if spec.shared:
             if recipe.needs:
                 message = f"{kind.__name__} is shared, so it cannot have one call's {', '.join(recipe.needs)}"

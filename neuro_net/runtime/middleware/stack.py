@@ -6,6 +6,7 @@ Hooks compose as `create_agent` would compose them, but without a graph node or 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from typing import Any
+from uuid import uuid4
 
 from langchain.agents.middleware import AgentMiddleware, ExtendedModelResponse, ModelResponse
 from langchain_core.messages import AIMessage
@@ -14,12 +15,14 @@ from langgraph.channels import BaseChannel, BinaryOperatorAggregate
 from langgraph.types import Command, Overwrite
 
 from neuro_net.errors import Code, TurnError
+from neuro_net.runtime.checkpoints import Graph, Thread
 from neuro_net.runtime.frame import Frame
 from neuro_net.runtime.history import LiveHistory
 from neuro_net.runtime.injection import live_objects
-from neuro_net.runtime.middleware.graph import Graph, Shape, Step, graph_of, steps_of
+from neuro_net.runtime.middleware.graph import Shape, Step, graph_of, steps_of
 from neuro_net.runtime.middleware.layer import Handler, Layer
 from neuro_net.runtime.middleware.plan import Plan
+from neuro_net.runtime.recipes import Recipe
 
 State = dict[str, Any]
 
@@ -27,17 +30,23 @@ _PLAIN_STATE = vars(AgentMiddleware)["state_schema"]
 
 
 class Stack:
-    def __init__(self, *scopes: Sequence[Plan]) -> None:
+    def __init__(self, *scopes: Sequence[Plan], checkpointer: Recipe | None = None) -> None:
         self.plans = [plan for scope in scopes for plan in scope]
         self.steps = steps_of(self.plans)
+        self.layout = f"{[plan.spec.class_path for plan in self.plans]} {self.steps}"
+        self._checkpointer = checkpointer
+        self._saver = checkpointer.build({}) if checkpointer and not checkpointer.needs else None
         self._scopes = [depth for depth, scope in enumerate(scopes) for _ in scope]
 
     def open(self, frame: Frame, closing: AsyncExitStack) -> list[Layer]:
         """Make this call's instances. `closing` closes them, innermost first."""
         layers: list[Layer] = []
         frame.layers = layers
-        for plan in self.plans:
-            live = live_objects(frame.child(plan.name), plan.needs) if plan.needs else {}
+        for index, plan in enumerate(self.plans):
+            live = {}
+            if plan.needs:
+                own = frame.child(plan.name, frame.memo.setdefault(f"middleware {index}", {}))
+                own.is_middleware, live = True, live_objects(own, plan.needs)
             try:
                 layers.append(Layer(plan, plan.build(live), frame))
             except Exception as error:
@@ -47,12 +56,20 @@ class Stack:
                 closing.push_async_callback(layers[-1].close)
         return layers
 
+    def thread(self, frame: Frame) -> Thread | None:
+        """Where the agent's own checkpointer keeps it: by session, or else for this turn alone."""
+        if (recipe := self._checkpointer) is None:
+            return None
+        saver = recipe.build(live_objects(frame, recipe.needs)) if recipe.needs else self._saver
+        conversation = frame.run.conversation or frame.run.state.setdefault(Thread, uuid4().hex)
+        return Thread(saver, f"{conversation}/{frame.agent}")  # type: ignore[arg-type]
+
     def graph(self, layers: Sequence[Layer], tools: Sequence[BaseTool]) -> Graph:
         schemas = (layer.instance.state_schema for layer in layers)
         own_schemas = tuple(each for each in schemas if each is not _PLAIN_STATE)
         direct = tuple(tool for tool in tools if tool.return_direct)
         key = tuple((self, tool.name) for tool in direct)
-        return graph_of(Shape(self.steps, own_schemas, key, direct))
+        return graph_of(Shape(self.steps, own_schemas, bool(layers or tools), key, direct))
 
     async def run_step(
         self, step: Step, layers: Sequence[Layer], state: "StepState", runtime: Any
@@ -80,6 +97,8 @@ class Stack:
             raise TurnError(Code.MIDDLEWARE_ERROR, message)
         state.apply(update)
         jump: str | None = update.get("jump_to")
+        if (name, jump) == ("after_agent", "end"):  # LangChain would run these hooks again, for ever.
+            return None
         # LangChain honours the last after_model's jump unasked, and ignores the others' in silence.
         is_last = name == "after_model" and not any(name in outer.hooks for outer in self.plans[:index])
         if jump and jump not in plan.hooks[name].jumps and not is_last:

@@ -56,10 +56,21 @@ class Models:
         """A view with a user's llm_info file over the built-in table. Raises ConfigError."""
         if path is None:
             return self
-        view = copy(self)
+        view = self.view()
         view._info = Info.read(path, root or path.parent)
+        return view
+
+    def view(self) -> Self:
+        """The same connections, with a list of models of its own."""
+        view = copy(self)
         view._models = WeakValueDictionary()
         return view
+
+    def providers(self) -> set[str]:
+        """Those of the models made through this view that are still in use."""
+        with self._lock:
+            groups = [group for model in self._models.values() for group in model.route.groups]
+        return {each.choice.label.partition(":")[0] for group in groups for each in group}
 
     def check(self, llm_config: Json, source: Source) -> list[Problem]:
         """Find a config's faults. Needs no key and no network, but may import a provider's package."""

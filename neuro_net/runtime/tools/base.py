@@ -14,6 +14,7 @@ from pydantic_core import to_json
 from neuro_net import jsonish
 from neuro_net.errors import NeuroNetError
 from neuro_net.events import Json
+from neuro_net.runtime.approvals import pass_gate
 from neuro_net.runtime.frame import Frame
 from neuro_net.runtime.models.host import current_host
 
@@ -64,18 +65,43 @@ class NodeTool(BaseTool):
         )
 
     async def call(self, frame: Frame, args: Json) -> str:
+        args = pass_gate(frame, self, args)
         with frame.working():
             return as_text(await self.runner(frame, args))
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **_: Any) -> Any:
         """For middleware that calls a tool itself."""
         is_call = input.get("type") == "tool_call" and "args" in input
-        frame = cast(Frame, current_host.get()).child(self.name)
-        text = await self.call(frame, self.check(input["args"] if is_call else input))
+        args = self.check(input["args"] if is_call else input)
+        text = await call_from_code(cast(Frame, current_host.get()), self, args)
         return ToolMessage(text, tool_call_id=input["id"], name=self.name) if is_call else text
 
     def _run(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError("the tools of a network are async: use `await tool.ainvoke(...)`")
+
+
+async def call_from_code(caller: Frame, tool: BaseTool, args: Json, sly_data: Json | None = None) -> str:
+    """A tool's body runs again when a pause inside it ends. The calls that it had finished do not."""
+    caller.run.check()
+    what = f"{tool.name} {as_text(args)}"
+    caller.uses[what] += 1
+    key, uses = f"{what} {caller.uses[what]}", caller.memo.setdefault("uses", {})
+    if isinstance(earlier := uses.setdefault(key, {}), str):
+        return earlier
+    frame = caller.child(tool.name, earlier)
+    if sly_data is not None and sly_data is not frame.sly_data:
+        frame.sly_data = sly_data
+        frame.run.sly_data_copies.append(sly_data)
+    if isinstance(tool, NodeTool):
+        text = await tool.call(frame, args)
+    else:
+        text = as_text(await tool.ainvoke(pass_gate(frame, tool, args)))
+    if caller.is_middleware or caller.layers is not None:  # Their finished hooks do not run again.
+        del uses[key]
+        caller.uses[what] -= 1
+    else:
+        uses[key] = text
+    return text
 
 
 def as_text(result: Any) -> str:

@@ -14,11 +14,11 @@ from neuro_net.config.schema import NodeSpec
 from neuro_net.events import Json
 from neuro_net.runtime.arguments import Binder
 from neuro_net.runtime.frame import Frame
-from neuro_net.runtime.injection import INJECTABLES, live_objects
+from neuro_net.runtime.injection import INJECTABLES, Capsule, check_grant, live_objects
 from neuro_net.runtime.signatures import signature_of
 from neuro_net.runtime.tools.base import NO_PARAMETERS, BadArguments, NodeTool, checker
 
-# A CodedTool finds these among its `args`, unasked.
+# A CodedTool finds these among its `args` unasked, and any other live object that the file sets to true.
 ALWAYS_IN_ARGS = ("origin", "origin_str", "progress_reporter")
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 
@@ -48,14 +48,20 @@ def _class_tool(node: NodeSpec, kind: type[CodedTool]) -> NodeTool:
     parameters = inspect.signature(kind).parameters.values()
     if not (has_async or has_sync):
         raise node.source.at("class").error(f"{kind.__name__} defines neither async_invoke nor invoke")
-    if any(each.default is each.empty and each.kind not in _VARIADIC for each in parameters):
+    for_call = getattr(kind, "for_call", None)
+    if not for_call and any(each.default is each.empty and each.kind not in _VARIADIC for each in parameters):
         raise node.source.at("class").error(f"{kind.__name__}'s constructor must take no arguments")
     if not node.function.description:
         raise node.source.error("a CodedTool needs a `description` that tells the model what it does")
 
+    listed = [name for name in node.args if name in INJECTABLES and node.args[name] is True]
+    check_grant(listed, node.allow, node.source.at("args"))
+    live = (*ALWAYS_IN_ARGS, *listed, *(["reservationist"] if node.allow.reservations else ()))
+    fixed = {name: value for name, value in node.args.items() if name not in listed}
+
     async def run(frame: Frame, args: Json) -> Any:
-        args = {**args, **live_objects(frame, ALWAYS_IN_ARGS), **deepcopy(node.args)}
-        instance = kind()
+        args = {**args, **live_objects(frame, live), **deepcopy(fixed)}
+        instance = for_call(Capsule(frame), args, frame.sly_data) if for_call else kind()
         if has_async:
             try:
                 return await instance.async_invoke(args, frame.sly_data)
@@ -92,6 +98,7 @@ def _function_tool(node: NodeSpec, function: Callable[..., Any], binder: Binder)
             f"{function.__name__} needs a docstring, or the node a `description`"
         )
     needs = fixed.needs
+    check_grant(needs, node.allow, node.source.at("class"))
 
     async def run(frame: Frame, args: Json) -> Any:
         try:

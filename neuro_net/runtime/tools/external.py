@@ -46,13 +46,14 @@ class LocalNetwork:
         caller_data, allow = frame.sly_data, self._allow
         inside = frame.across(
             await frame.run.directory.find(self.reference[1:]),
-            allowed(caller_data, allow.to_downstream.sly_data),
+            frame.memo.setdefault("sly_data", allowed(caller_data, allow.to_downstream.sly_data)),
             muted=not relays(allow, self.reference),
         )
         try:
-            answer = await inside.network.converse(inside, fenced(args), history=[])
+            answer = await inside.network.converse(inside, fenced(args))
         except AgentStopped as error:
             raise ToolFailure(error.message) from None
+        del frame.memo["sly_data"]
         caller_data.update(allowed(answer.sly_data, allow.from_downstream.sly_data))
         return result_text(answer.text, answer.structure)
 
