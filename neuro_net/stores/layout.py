@@ -35,6 +35,10 @@ class Position(NamedTuple):
     def __str__(self) -> str:
         return f"{self.stamp:016x}{self.address.hex()}"
 
+    @classmethod
+    def parse(cls, text: str) -> "Position":
+        return cls(int(text[:16], 16), bytes.fromhex(text[16:]))
+
 
 class Step(NamedTuple):
     change: Put | Delete
@@ -108,7 +112,7 @@ def start_of_page(after: str | None, limit: int) -> Position:
         return Position(2**63 - 1, b"")
     if not _CURSOR.fullmatch(after):
         raise TurnError(Code.INVALID_REQUEST, "That is not the cursor of a page.")
-    return Position(int(after[:16], 16), bytes.fromhex(after[16:]))
+    return Position.parse(after)
 
 
 def page(found: Sequence[tuple[Position, Record]], limit: int) -> Page:

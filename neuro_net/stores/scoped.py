@@ -29,7 +29,7 @@ class ScopedStore:
         return jsonish.loads(record.value) if record else default
 
     async def put(self, key: str, value: Any, *, ttl: float | None = None, group: str = "") -> None:
-        """Keep `value`, for `ttl` seconds if given. A group is a label for `items`, and no part of the key."""
+        """Keep `value`, for `ttl` seconds if given. A group labels it for `items`, and is not in the key."""
         owner = _text("group", group)
         await self._store.write(Put(self._key(key), jsonish.dumps(value), None, owner, _expiry(ttl)))
 

@@ -62,9 +62,6 @@ class SqliteLink(SqlLink):
         except sqlite3.Error as error:
             raise _failure(error) from error
 
-    def abort(self) -> None:
-        """Its only wait, for the lock, has a timeout."""
-
     def close(self) -> None:
         self._connection.close()
 

@@ -69,7 +69,7 @@ def migrations(dialect: Dialect) -> list[list[str]]:
 
 
 class Statements(NamedTuple):
-    """SQL text with named parameters, for the driver's own cursor: that takes a third of the CPU."""
+    """SQL text with named parameters, for the driver's own cursor, which costs less CPU than an engine."""
 
     format: str
     set_format: str

@@ -24,21 +24,22 @@ SWEEP_BATCH = 200
 
 FULL = "is full"
 UNREACHABLE = "cannot be reached"
+REFUSED = "refused the request"
 SLOW = "did not answer in time"
 
 
 class StoreError(Exception):
     """A driver failed. `condition` is fit for a client; the cause, which may name hosts, is for the log."""
 
-    def __init__(self, condition: str, *, repeatable: bool = False) -> None:
+    def __init__(self, condition: str, *, repeatable: bool = False, in_doubt: bool = False) -> None:
+        """`repeatable`: a new connection may help. `in_doubt`: a write was sent, and went unanswered."""
         super().__init__(condition)
-        self.condition = condition
-        self.repeatable = repeatable
-        """The connection was lost, and the operation is known to have changed nothing."""
+        self.condition = f"{condition}, so the last change may or may not be saved" if in_doubt else condition
+        self.repeatable = repeatable and not in_doubt
 
 
 class Link(Protocol):
-    """One connection, used by one thread at a time. It raises StoreError, and is then closed."""
+    """One connection, used by one thread at a time. Every wait has a timeout. After an error it is closed."""
 
     def check(self) -> None: ...
 
@@ -54,17 +55,7 @@ class Link(Protocol):
 
     def sweep(self, count: int) -> int: ...
 
-    def abort(self) -> None:
-        """From another thread, end a wait that has no timeout of its own."""
-
     def close(self) -> None: ...
-
-
-class _Call:
-    """What the waiting task and the working thread know of each other."""
-
-    link: Link | None = None
-    abandoned = False
 
 
 class ThreadedStore:
@@ -137,8 +128,7 @@ class ThreadedStore:
     ) -> T | None:
         if self._closed:
             raise TurnError(Code.UNAVAILABLE, f"The {self._system} store is closed.")
-        call = _Call()
-        job = threads.submit(self._work, call, work, writing)
+        job = threads.submit(self._work, work, writing)
         deadline = asyncio.get_running_loop().time() + DEADLINE
         try:
             await _wait(job, deadline)
@@ -147,14 +137,9 @@ class ThreadedStore:
             if not job.cancel() and writing:
                 await _wait(job, deadline)
             raise
-        finally:
-            if not job.done() and not job.cancel():
-                call.abandoned = True
-                if link := call.link:
-                    link.abort()
         try:
-            if call.abandoned or job.cancelled():
-                raise StoreError(SLOW)
+            if job.cancel() or not job.done():
+                raise StoreError(SLOW, in_doubt=writing and not job.cancelled())
             return job.result()
         except (StoreError, OSError) as error:
             raise self._unavailable(error, starting) from error
@@ -163,24 +148,22 @@ class ThreadedStore:
                 raise
             raise TurnError(Code.UNAVAILABLE, str(error)) from error
 
-    def _work(self, call: _Call, work: Callable[[Link], T], writing: bool) -> T | None:
+    def _work(self, work: Callable[[Link], T], writing: bool) -> T | None:
         thread = threading.get_ident()
         while True:
             reused = self._links.get(thread)
             link = reused or self._connect(writing)
             if link is None:
                 return None
-            self._links[thread] = call.link = link
+            self._links[thread] = link
             try:
-                return None if call.abandoned else work(link)
+                return work(link)
             except Conflict:
                 raise
             except Exception as error:
                 self._links.pop(thread).close()
-                if call.abandoned or not (reused and isinstance(error, StoreError) and error.repeatable):
+                if not (reused and isinstance(error, StoreError) and error.repeatable):
                     raise
-            finally:
-                call.link = None
 
     def _unavailable(self, error: StoreError | OSError, starting: bool) -> TurnError:
         if isinstance(error, StoreError):
