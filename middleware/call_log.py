@@ -21,7 +21,6 @@ from neuro_net.events import Json
 log = logging.getLogger("neuro_net.calls")
 
 _TOKENS = ("input_tokens", "output_tokens")
-_SHORTEST_SECRET = 4
 
 
 class LoggingMiddleware(AgentMiddleware):
@@ -34,7 +33,6 @@ class LoggingMiddleware(AgentMiddleware):
         activation_capsule: ActivationCapsule,
         origin: list[Json],
         chat_history: list[BaseMessage],
-        sly_data: Json,
         *,
         text: bool = False,
     ) -> None:
@@ -43,7 +41,6 @@ class LoggingMiddleware(AgentMiddleware):
         self._place = {"turn": turn, "network": activation_capsule.network, "origin": path}
         self._capsule = activation_capsule
         self._history = chat_history
-        self._sly_data = sly_data
         self._is_front_man = len(path) == 1
         # What an inner agent says has not yet passed the guards of those above it.
         self._with_text = text and self._is_front_man
@@ -84,8 +81,8 @@ class LoggingMiddleware(AgentMiddleware):
             total = self._capsule.usage
             record["turn_usage"] = {name: getattr(total, name) for name in ("model_calls", *_TOKENS, "cost")}
         if self._with_text and error is None:  # Only now has every guard seen the answer.
-            record["question"] = self._masked(self._question or "")
-            record["answer"] = self._masked(self._history[-1].text if self._history else "")
+            record["question"] = self._capsule.mask(self._question or "")
+            record["answer"] = self._capsule.mask(self._history[-1].text if self._history else "")
         self._write("agent", record, self._started)
 
     @contextmanager
@@ -105,13 +102,6 @@ class LoggingMiddleware(AgentMiddleware):
             record = {"kind": kind, **self._place, **fields, "seconds": round(perf_counter() - started, 6)}
             log.info("%s", json.dumps(record, ensure_ascii=False), extra={"call": record})
 
-    def _masked(self, text: str) -> str:
-        """A tool may have told the model a value from `sly_data`."""
-        for secret in sorted(set(_values(self._sly_data)), key=len, reverse=True):
-            if len(secret) >= _SHORTEST_SECRET:
-                text = text.replace(secret, "***")
-        return text
-
 
 def _outcome(error: BaseException | None) -> Json:
     if error is None:
@@ -121,11 +111,3 @@ def _outcome(error: BaseException | None) -> Json:
     if isinstance(error, TurnError):
         return {"outcome": "failed", "error": error.code.value, "error_id": error.error_id}
     return {"outcome": "failed", "error": type(error).__name__}
-
-
-def _values(data: Any) -> Iterator[str]:
-    if isinstance(data, dict | list | tuple):
-        for item in data.values() if isinstance(data, dict) else data:
-            yield from _values(item)
-    elif type(data) in (str, int, float):
-        yield str(data)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
 from importlib.machinery import PathFinder
+from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Literal, NotRequired, Required, TypeVar, Union, get_args, get_origin
 
@@ -32,6 +33,7 @@ _DICTS = (dict, abc.Mapping, abc.MutableMapping)
 @dataclass(frozen=True, slots=True)
 class Binder:
     models: Models
+    root: Path = Path()
     load: Callable[[str], Any] = import_object
 
     def find(self, path: str, source: Source) -> Any:
@@ -41,13 +43,13 @@ class Binder:
             raise ConfigError(source.problem(str(error))) from None
 
     def bind(
-        self, target: Callable[..., Any], args: Json, source: Source, *, partial: bool = False
+        self, target: Callable[..., Any], args: Json, source: Source, *, partial: bool = False, name: str = ""
     ) -> Recipe:
         """Raise ConfigError with every argument that does not fit. `source` is that of `args`.
 
         With `partial`, the caller supplies the remaining arguments later.
         """
-        signature, place = signature_of(target), Place(target.__name__, "", source)
+        signature, place = signature_of(target), Place(name or target.__name__, "", source)
         parameters = signature.parameters
         injected = wanted(parameters, [name for name in args if name in parameters or signature.open])
         given = {name: value for name, value in args.items() if name not in injected}

@@ -14,12 +14,17 @@ class Background:
     def __init__(self) -> None:
         self._tasks: set[asyncio.Task[None]] = set()
 
-    def start(self, job: Callable[[], Awaitable[object]], explain: Callable[[Exception], str]) -> None:
+    def start(
+        self,
+        job: Callable[[], Awaitable[object]],
+        explain: Callable[[Exception], str],
+        seconds: float | None = MAX_SECONDS,
+    ) -> None:
         """`explain` words a failure for the log, without its secrets."""
         if len(self._tasks) >= MAX_JOBS:
             log.error("a background job was dropped, since %d are running", MAX_JOBS)
             return
-        task = asyncio.create_task(_run(job, explain))
+        task = asyncio.create_task(_run(job, explain, seconds))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
@@ -31,9 +36,11 @@ class Background:
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
 
-async def _run(job: Callable[[], Awaitable[object]], explain: Callable[[Exception], str]) -> None:
+async def _run(
+    job: Callable[[], Awaitable[object]], explain: Callable[[Exception], str], seconds: float | None
+) -> None:
     try:
-        async with asyncio.timeout(MAX_SECONDS):
+        async with asyncio.timeout(seconds):
             await job()
     except Exception as error:
         log.error("a background job failed: %s", explain(error))

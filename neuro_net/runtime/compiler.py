@@ -55,7 +55,7 @@ class Project:
         )
         models = Models().with_info(llm_info, root)
         specs = load_middleware(middleware, root) if middleware else ()
-        MiddlewareFactory([each.model_copy(update={"shared": False}) for each in specs], Binder(models))
+        MiddlewareFactory([each.model_copy(update={"shared": False}) for each in specs], Binder(models, root))
         search, outside = ToolSearch(settings, root), Outside(settings, root)
         return cls(root, settings, models, search, Toolbox.load(toolbox, root), outside, middleware=specs)
 
@@ -79,11 +79,11 @@ class _Compiler:
         if spec.toolbox_info_file:
             with self._collecting():
                 self._toolbox = Toolbox.load(project.root / spec.toolbox_info_file, project.root)
-        self._binder = Binder(self._models, partial(self._class_of, find=import_object))
+        self._binder = Binder(self._models, project.root, partial(self._class_of, find=import_object))
         self._plans: list[Plan] = []
 
     def compile(self) -> CompiledNetwork:
-        server = self._middleware(self._project.middleware, Binder(self._project.models))
+        server = self._middleware(self._project.middleware, Binder(self._project.models, self._project.root))
         outer = (server, self._middleware(self._spec.middleware, self._binder))
         agents: dict[str, Agent] = {}
         tools: dict[str, list[BaseTool]] = {}
@@ -101,8 +101,8 @@ class _Compiler:
         self._check_references()
         if self._problems:
             raise ConfigError(*dict.fromkeys(self._problems))
-        shared = [plan.shared for plan in self._plans if plan.shared and plan.spec.shared]
-        return CompiledNetwork(self._spec, self._models, agents, tools, shared, self._classes)
+        lasting = [each for plan in self._plans for each in plan.lasting]
+        return CompiledNetwork(self._spec, self._models, agents, tools, lasting, self._classes)
 
     def _middleware(self, specs: Sequence[MiddlewareSpec], binder: Binder) -> list[Plan]:
         with self._collecting():

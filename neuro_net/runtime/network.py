@@ -1,6 +1,7 @@
 """A network that is ready to run."""
 
 import asyncio
+import logging
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,15 +12,19 @@ from neuro_net.errors import Code, did_you_mean
 from neuro_net.events import Json
 from neuro_net.runtime.agent import Agent
 from neuro_net.runtime.agent_call import AgentStopped
+from neuro_net.runtime.background import Background
 from neuro_net.runtime.frame import Frame
 from neuro_net.runtime.history import Conversation, newest
-from neuro_net.runtime.middleware.plan import Middleware
+from neuro_net.runtime.masking import mask
+from neuro_net.runtime.middleware.layer import close_middleware
 from neuro_net.runtime.models import Models
 from neuro_net.runtime.sly_data import allowed
 from neuro_net.runtime.structure import split_structure
 from neuro_net.runtime.tokens import TokenStream
 from neuro_net.runtime.tools.base import call_from_code
 from neuro_net.runtime.tools.external import LocalNetwork
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,11 +42,31 @@ class CompiledNetwork:
     agents: dict[str, Agent]
     tools: dict[str, list[BaseTool]]
     """By node: one each, except for a toolkit."""
-    shared: list[Middleware]
-    """The middleware instances that live as long as the network."""
+    lasting: list[Any]
+    """What lives as long as the network: shared middleware, and what middleware made at load."""
     classes: dict[str, Any]
     """What each dotted path in the spec stands for."""
     state: dict[Any, Any] = field(default_factory=dict)
+
+    _starting: Background = field(default_factory=Background)
+
+    async def start(self) -> None:
+        for model in {id(agent.model): agent.model for agent in self.agents.values()}.values():
+            await model.warm()
+        for each in self.lasting:
+            if hasattr(each, "astart"):
+                self._starting.start(each.astart, self._explain, seconds=None)
+
+    async def aclose(self) -> None:
+        await self._starting.drain(0)
+        for each in reversed(self.lasting):
+            try:
+                await close_middleware(each)
+            except Exception as error:
+                log.error("%s.aclose raised %s", type(each).__name__, self._explain(error))
+
+    def _explain(self, error: Exception) -> str:
+        return mask(f"{type(error).__name__}: {error}", self.models.secrets())
 
     @property
     def front_man(self) -> Agent:

@@ -15,7 +15,6 @@ from neuro_net.context import ANONYMOUS, Caller
 from neuro_net.descriptions import NetworkInfo, NodeInfo
 from neuro_net.errors import Code, Problem, TurnError
 from neuro_net.events import Error, Event, Final, Turn
-from neuro_net.runtime.middleware.layer import close_middleware
 from neuro_net.runtime.network import CompiledNetwork
 from neuro_net.runtime.run import Resources, Run
 from neuro_net.runtime.threads import Threads
@@ -58,7 +57,7 @@ class Service:
         )
         service = cls(resources, catalog)
         _announce(service._catalog, None)
-        await _warm(_networks(catalog))
+        await _start(_networks(catalog))
         watcher = asyncio.create_task(service._watch())
         try:
             yield service
@@ -158,6 +157,7 @@ class Service:
                 log.exception("the registry could not be reloaded")
                 continue
             _announce(self._catalog, old)
+            await _start(_networks(self._catalog) - _networks(old))
             task = asyncio.create_task(self._retire(_networks(old) - _networks(self._catalog)))
             self._retiring.add(task)
             task.add_done_callback(self._retiring.discard)
@@ -184,19 +184,14 @@ def _networks(catalog: Catalog) -> set[CompiledNetwork]:
     return {each.network for each in catalog.served.values() if each.network}
 
 
-async def _warm(networks: Iterable[CompiledNetwork]) -> None:
-    for model in {
-        id(agent.model): agent.model for each in networks for agent in each.agents.values()
-    }.values():
-        await model.warm()
+async def _start(networks: Iterable[CompiledNetwork]) -> None:
+    for network in networks:
+        await network.start()
 
 
 async def _close(networks: Iterable[CompiledNetwork]) -> None:
-    for instance in (each for network in networks for each in reversed(network.shared)):
-        try:
-            await close_middleware(instance)
-        except Exception as error:
-            log.error("%s.aclose raised %s", type(instance).__name__, type(error).__name__)
+    for network in networks:
+        await network.aclose()
 
 
 def _announce(catalog: Catalog, old: Catalog | None) -> None:

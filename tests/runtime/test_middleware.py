@@ -61,7 +61,10 @@ class Sync(AgentMiddleware):
 
 
 class Wants(AgentMiddleware):
-    def __init__(self, chat_history, sly_data, journal, progress_reporter, origin, activation_capsule, origin_str="unasked"):
+    def __init__(
+        self, chat_history, sly_data, journal, progress_reporter, origin, activation_capsule,
+        origin_str="unasked",
+    ):
         self.__dict__.update(locals())
 
     async def abefore_model(self, state, runtime):
@@ -108,6 +111,23 @@ class Counter(AgentMiddleware):
     async def aclose(self):
         await asyncio.sleep(0.01)
         log.append("closed")
+
+
+class Glossary(AgentMiddleware):
+    class Terms:
+        async def astart(self): log.append("started")
+        async def aclose(self): log.append("closed")
+
+    @classmethod
+    def load(cls, project_root, file: str):
+        log.append((project_root / file).read_text()[:7])
+        return cls.Terms()
+
+    def __init__(self, terms, activation_capsule):
+        async def afterwards():
+            log.append(type(terms).__name__)
+
+        activation_capsule.after_turn(afterwards)
 
 
 class Censor(AgentMiddleware):
@@ -294,6 +314,14 @@ async def test_an_instance_lives_for_one_call_unless_it_is_shared(guarded, endpo
     assert log() == expected
 
 
+async def test_load_runs_once_and_after_turn_follows_each_answer(guarded, endpoint, play):
+    endpoint.script = ["a", Reply(status=400), "b"]
+    network = await guarded("Glossary, args.file = guards.py")
+    assert [(await play(network)).last.type for _ in range(3)] == ["final", "error", "final"]
+    await network.aclose()
+    assert log() == ["\nimport", "started", "Terms", "Terms", "closed"]
+
+
 async def test_aclose_runs_after_a_failure(guarded, endpoint, play):
     endpoint.script = [Reply(status=400)]
     assert (await play(await guarded("Counter"))).last.code == Code.MODEL_ERROR
@@ -434,6 +462,7 @@ async def test_the_trace_says_what_each_hook_did(guarded, endpoint, play):
     [
         ("Censer", "did you mean 'Censor'"),
         ("fruit", "not a subclass of LangChain's AgentMiddleware"),
+        ("Glossary, args.file = absent", "Glossary refuses its arguments"),
         ("Async", "argument 'label' is missing"),
         ("Async, args.lable = a", "did you mean 'label'"),
         ("Forget, shared = true", "cannot have one call's chat_history"),

@@ -45,7 +45,7 @@ def node_hook(where, action):
         if action == "remove" and state["messages"][0].text.startswith("old"):
             return {"messages": [RemoveMessage(state["messages"][0].id)]}
         if action in ("end", "model") and first_time and not getattr(last, "tool_calls", None):
-            return {"jump_to": action, "marks": [where], "messages": [{"role": "assistant", "content": where}]}
+            return {"jump_to": action, "marks": [where], "messages": [{"role": "ai", "content": where}]}
         if action == "tools" and getattr(last, "tool_calls", None):
             return {"jump_to": action}
 
@@ -58,7 +58,8 @@ def model_wrapper(where, action):
         if action == "twice":
             await handler(request)
         response = await handler(request.override(messages=[HumanMessage(where), *request.messages]))
-        return ExtendedModelResponse(response, Command(update={"marks": [where]})) if action == "state" else response
+        command = Command(update={"marks": [where]})
+        return ExtendedModelResponse(response, command) if action == "state" else response
 
     return hook
 
@@ -78,7 +79,7 @@ def tool_wrapper(where, action):
 
 def make(name, hooks):
     makers = {"wrap_model_call": model_wrapper, "wrap_tool_call": tool_wrapper}
-    methods = {f"a{hook}": makers.get(hook, node_hook)(f"{name}.{hook}", action) for hook, action in hooks.items()}
+    methods = {f"a{hook}": makers.get(hook, node_hook)(f"{name}.{hook}", do) for hook, do in hooks.items()}
     globals()[name] = type(name, (AgentMiddleware,), {"state_schema": State, **methods})
 
 

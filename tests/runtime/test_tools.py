@@ -54,7 +54,9 @@ class Seat(BaseModel):
 
 
 @tool
-def book(day: datetime.date, seat: Seat, sly_data, progress_reporter, airline: str, cabin: Literal["a", "b"] = "a"):
+def book(
+    day: datetime.date, seat: Seat, sly_data, progress_reporter, airline: str, cabin: Literal["a", "b"] = "a"
+):
     """Book a flight.
 
     Args:

@@ -131,7 +131,8 @@ def test_validation_reports_every_kind_of_problem_at_once_without_a_key(project)
 
 
 async def test_only_public_networks_are_listed(project):
-    text = "metadata { description = About, tags = [x] }\nagents = [{ name = a, description = Hello, instructions = a }]"
+    text = """metadata { description = About, tags = [x] }
+    agents = [{ name = a, description = Hello, instructions = a }]"""
     manifest = '"open.hocon": true, "quiet.hocon": { serve: true }, "off.hocon": false'
     project.write(
         {"registries/manifest.hocon": manifest}
@@ -152,7 +153,8 @@ async def test_connectivity_is_depth_first_and_can_be_hidden(project):
         {
             "kit.py": KIT,
             "registries/main.hocon": """agents = [
-      { name = a, instructions = a, tools = [b, c, "/main"], middleware = [{ class = kit.Pool, args.label = x }] }
+      { name = a, instructions = a, tools = [b, c, "/main"]
+        middleware = [{ class = kit.Pool, args.label = x }] }
       { name = b, description = b, instructions = b, tools = [wait, c] }
       { name = c, description = c, instructions = c, tools = [secret], allow.connectivity = false }
       { name = wait, class = kit.wait }

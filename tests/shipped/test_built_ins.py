@@ -290,7 +290,6 @@ async def test_a_wrong_value_is_an_error(load, name, args, message):
         await desk(load, entry(name, args, PACKAGE), code=CODE)
 
 
-@pytest.mark.xfail(strict=True, reason="LangChain stops the shell in after_agent, which a failure skips")
 @pytest.mark.filterwarnings("ignore:unclosed file <_io.TextIOWrapper:ResourceWarning")
 async def test_a_failed_turn_stops_its_shell(load, endpoint, monkeypatch):
     sessions, start = [], ShellSession.start

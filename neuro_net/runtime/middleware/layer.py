@@ -95,7 +95,7 @@ class Layer:
             log.error("%s.aclose failed: %s", self.plan.name, self.frame.explain(error))
 
 
-async def close_middleware(instance: Middleware) -> None:
+async def close_middleware(instance: object) -> None:
     if aclose := getattr(instance, "aclose", None):
         async with asyncio.timeout(CLOSE_SECONDS):
             await _settled(aclose())

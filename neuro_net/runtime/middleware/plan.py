@@ -10,10 +10,12 @@ from langchain.agents.middleware import AgentMiddleware
 
 from neuro_net.config.schema import MiddlewareSpec
 from neuro_net.errors import ConfigError, Problem
+from neuro_net.events import Json
 from neuro_net.runtime.arguments import Binder
-from neuro_net.runtime.injection import check_grant
+from neuro_net.runtime.injection import INJECTABLES, check_grant, wanted
 from neuro_net.runtime.middleware.traits import Traits
 from neuro_net.runtime.recipes import Recipe
+from neuro_net.runtime.signatures import signature_of
 
 Middleware = AgentMiddleware[Any, Any, Any]
 
@@ -58,6 +60,8 @@ class Plan:
     recipe: Recipe | None
     needs: tuple[str, ...]
     shared: Middleware | None
+    lasting: tuple[Any, ...] = ()
+    """What the network starts and closes."""
 
     def build(self, live: Mapping[str, Any]) -> Middleware:
         return self.recipe.build(live) if self.recipe else self.shared  # type: ignore[return-value]
@@ -76,17 +80,18 @@ class Plan:
                 message = f"'{spec.class_path}' is an instance, so it takes no args"
                 raise ConfigError(spec.source.at("args").problem(message))
             return cls(spec, kind.__name__, hooks, traits, None, (), target)
-        recipe = binder.bind(kind, {**traits.defaults, **spec.args}, spec.source.at("args"))
+        recipe, lasting = _recipe_of(kind, {**traits.defaults, **spec.args}, spec, binder)
         check_grant(recipe.needs, spec.allow, spec.source)
         if spec.shared:
             if recipe.needs:
                 message = f"{kind.__name__} is shared, so it cannot have one call's {', '.join(recipe.needs)}"
                 raise ConfigError(spec.source.at("shared").problem(message))
-            return cls(spec, kind.__name__, hooks, traits, None, (), _construct(recipe, spec))
+            instance = _construct(recipe, spec)
+            return cls(spec, kind.__name__, hooks, traits, None, (), instance, (*lasting, instance))
         # An object among the arguments may need a key, which validation must not.
         if traits.checked_at_load and all(_is_langchains(part.target) for part in list(recipe.parts())[1:]):
             _construct(recipe, spec)
-        return cls(spec, kind.__name__, hooks, traits, recipe, recipe.needs, None)
+        return cls(spec, kind.__name__, hooks, traits, recipe, recipe.needs, None, lasting)
 
     def misspelt_tools(self, known: list[str]) -> Iterator[Problem]:
         """A guard on a misspelt tool would guard nothing. Other names may be tools that come at run time."""
@@ -96,6 +101,19 @@ class Plan:
                 if name not in known and (close := get_close_matches(str(name), known, n=1, cutoff=0.75)):
                     message = f"{self.name}: there is no tool '{name}'; did you mean '{close[0]}'?"
                     yield self.spec.source.at("args", argument).problem(message)
+
+
+def _recipe_of(
+    kind: type, args: Json, spec: MiddlewareSpec, binder: Binder
+) -> tuple[Recipe, tuple[Any, ...]]:
+    """With a classmethod `load(project_root, ...)`, the args go to that, once, and its result to each instance."""
+    load, source = getattr(kind, "load", None), spec.source.at("args")
+    if not (inspect.ismethod(load) and "project_root" in inspect.signature(load).parameters):
+        return binder.bind(kind, args, source), ()
+    given = {name: value for name, value in args.items() if name not in INJECTABLES}
+    loading = binder.bind(load, given | {"project_root": binder.root}, source, name=kind.__name__)
+    loaded = _construct(loading, spec, kind.__name__)
+    return Recipe(kind, (loaded,), {}, wanted(signature_of(kind).parameters, args)), (loaded,)
 
 
 def _hooks_of(kind: type, spec: MiddlewareSpec) -> dict[str, Hook]:
@@ -108,12 +126,12 @@ def _hooks_of(kind: type, spec: MiddlewareSpec) -> dict[str, Hook]:
         raise ConfigError(spec.source.at("class").problem(message)) from None
 
 
-def _construct(recipe: Recipe, spec: MiddlewareSpec) -> Middleware:
+def _construct(recipe: Recipe, spec: MiddlewareSpec, name: str = "") -> Middleware:
     stand_ins: dict[str, Any] = {**dict.fromkeys(recipe.needs), "sly_data": {}, "chat_history": []}
     try:
         return recipe.build(stand_ins)  # type: ignore[no-any-return]
     except Exception as error:
-        message = f"{recipe.target.__name__} refuses its arguments: {error}"
+        message = f"{name or recipe.target.__name__} refuses its arguments: {error}"
         raise ConfigError(spec.source.at("args").problem(message)) from None
 
 
