@@ -97,7 +97,10 @@ def plan(changes: Sequence[Put | Delete]) -> tuple[list[Step], int]:
             _check_names(change.owner)
             if change.expires_at is not None and not math.isfinite(change.expires_at):
                 raise ValueError("A time of expiry must be finite.")
-            size += len(change.value) + sum(map(len, change.append))
+            for data in (change.value, *change.append):
+                if not isinstance(data, bytes):
+                    raise TypeError(f"A store holds bytes, not {type(data).__name__}.")
+                size += len(data)
     if size > MAX_WRITE:
         raise TurnError(Code.TOO_LARGE, f"One write to the store may hold {MAX_WRITE >> 20} MiB at most.")
     steps = [Step(change, Position(_clock.stamp(), digest(*change.key))) for change in changes]

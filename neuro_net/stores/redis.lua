@@ -80,8 +80,8 @@ function operations.browse()
   repeat
     local positions = redis.call('ZREVRANGEBYLEX', SHELF .. ARGV[3], '(' .. before, '-', 'LIMIT', 0, 128)
     for _, position in ipairs(positions) do
-      local record = read(position:sub(17))
-      if record and record[1] == position then found[#found + 1] = record end
+      local sound, record = pcall(read, position:sub(17))
+      if sound and record and record[1] == position then found[#found + 1] = record end
       if #found == count then return found end
     end
     before = positions[128]

@@ -64,7 +64,7 @@ entries = Table(
 
 def migrations(dialect: Dialect) -> list[list[str]]:
     """For each format, the statements that reach it from the one before."""
-    first = [*map(CreateTable, (formats, records, entries)), *map(CreateIndex, _indexes)]
+    first: list[Any] = [*map(CreateTable, (formats, records, entries)), *map(CreateIndex, _indexes)]
     return [[str(statement.compile(dialect=dialect)) for statement in first]]
 
 
