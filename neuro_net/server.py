@@ -17,8 +17,11 @@ from typing import Self
 from neuro_net.config.settings import Settings, spell
 from neuro_net.errors import ConfigError
 from neuro_net.neuro_san import imports
+from neuro_net.neuro_san.wire import routes as neuro_san
 from neuro_net.service import Service
+from neuro_net.service.schedules import Scheduler
 from neuro_net.transports.grpc.listener import GrpcListener
+from neuro_net.transports.http.listener import HttpListener
 
 if sys.platform == "win32":
     from asyncio import run
@@ -27,6 +30,9 @@ else:
 
 log = logging.getLogger(__name__)
 
+_HTTP_PROTOCOLS = [
+    neuro_san.endpoints,
+]
 _SIGNALS = (signal.SIGTERM, signal.SIGINT)
 # What cancelled turns get for their clean-up, after the grace, before the process ends regardless.
 _CLEAN_UP_SECONDS = 5.0
@@ -37,23 +43,36 @@ class Server:
     service: Service
     grpc_address: str
     """HOST:PORT, with the port that was taken if the settings asked for any."""
+    http_url: str | None = None
+    """Likewise, with the scheme. A private server has none."""
 
     @classmethod
     @asynccontextmanager
-    async def start(cls, settings: Settings) -> AsyncIterator[Self]:
-        """Serve for the length of the block. Leaving it gives running turns the grace to finish."""
+    async def start(cls, settings: Settings, *, private: bool = False) -> AsyncIterator[Self]:
+        """Serve for the length of the block. Leaving it gives running turns the grace to finish.
+
+        A private server works for one console: it has no HTTP port, and runs no schedules.
+        """
         ips = await _addresses(settings)
         imports.install()
         async with Service.open(settings) as service, AsyncExitStack() as transports:
             grpc = GrpcListener(service, settings)
             transports.push_async_callback(grpc.stop)
             grpc_address = await grpc.start(ips)
-            try:
-                yield cls(service, grpc_address)
-            finally:
-                # Transports stay open meanwhile, to tell clients and load balancers what is happening.
-                await grpc.announce_drain()
-                await service.drain(settings.grace_seconds)
+            # Transports stay open during the drain, to tell clients and load balancers what is happening.
+            async with AsyncExitStack() as drain:
+                drain.push_async_callback(service.drain, settings.grace_seconds)
+                drain.push_async_callback(grpc.announce_drain)
+                http_url = None
+                if not private:
+                    endpoints = [each for protocol in _HTTP_PROTOCOLS for each in protocol(service)]
+                    http, scheduler = HttpListener(service, endpoints, ips), Scheduler(service)
+                    http_url = http.start()
+                    transports.push_async_callback(http.stop)
+                    drain.callback(http.announce_drain)
+                    scheduler.start()
+                    drain.callback(scheduler.stop)
+                yield cls(service, grpc_address, http_url)
 
 
 def serve(settings: Settings) -> None:
@@ -72,10 +91,8 @@ async def _serve(settings: Settings) -> None:
         stopping = _stop_on_signal(settings.grace_seconds + _CLEAN_UP_SECONDS)
         count = len(await server.service.list())
         protocol = "gRPC with TLS" if settings.tls_cert else "gRPC"
-        print(
-            f"Serving {count} network{'s' * (count != 1)} over {protocol} on {server.grpc_address}",
-            flush=True,
-        )
+        places = f"over {protocol} on {server.grpc_address} and over HTTP on {server.http_url}"
+        print(f"Serving {count} network{'s' * (count != 1)} {places}", flush=True)
         await stopping.wait()
         log.info(
             "stopping: running turns have %g s to finish; signal again to stop now", settings.grace_seconds

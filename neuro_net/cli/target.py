@@ -75,7 +75,7 @@ class Target:
 
         async with AsyncExitStack() as stack:
             with _summarising_problems():
-                server = await stack.enter_async_context(Server.start(settings))
+                server = await stack.enter_async_context(Server.start(settings, private=True))
             client = await stack.enter_async_context(Client(server.grpc_address))
             yield Connection(client, Registry.locate(settings.registry).bundled, server.service.problems)
 

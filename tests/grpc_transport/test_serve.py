@@ -40,7 +40,7 @@ def serve(spawn):
         process = await spawn("--grpc-port", "0", *options)
         line = (await process.stdout.readline()).decode()
         assert line.startswith("Serving 1 network over gRPC on 127.0.0.1:"), line or await ended(process)
-        return process, line.split()[-1]
+        return process, line.split()[6]
 
     return serve
 
