@@ -30,8 +30,10 @@ class Server:
     environment: Mapping[str, str] = field(default_factory=dict)
 
 
+SERVE = [NEURO_NET, "serve", "registries"]
 OURS = {
-    "grpc": Server("neuro_net, gRPC", [NEURO_NET, "serve", "registries", "--grpc-port"], interfaces.grpc),
+    "grpc": Server("neuro_net, gRPC", [*SERVE, "--http-port", "0", "--grpc-port"], interfaces.grpc),
+    "http": Server("neuro_net, HTTP", [*SERVE, "--grpc-port", "0", "--http-port"], interfaces.neuro_san_http),
 }
 
 

@@ -13,5 +13,6 @@ def test_the_benchmark_runs_and_verifies_each_workload_on_our_server():
         timeout=300,
     )
     assert result.returncode == 0, result.stderr
+    assert "| neuro_net, gRPC | neuro_net, HTTP |" in result.stdout
     for workload in ("single", "tree", "stack"):
         assert f"| Server CPU per turn, ms | {workload} |" in result.stdout
