@@ -136,8 +136,9 @@ def asking(agent: Frame, name: str, memo: Json | None = None, *, is_tool: bool =
             if each.value != _BENEATH and each.id not in known:
                 form, ids = _questions(agent, name, each)
                 known[each.id] = {"form": form, "ids": ids}
-                for key in ("waiting", "own")[: 1 + is_tool] if memo is not None else ():
-                    memo.setdefault(key, []).extend(ids)  # type: ignore[union-attr]
+                if memo is not None:
+                    memo.setdefault("waiting", []).extend(ids)
+                    memo.setdefault("own", []).extend(ids if is_tool else ())
         raise
 
 
@@ -178,7 +179,7 @@ def _sole(schema: Json | None) -> list[str]:
     return [verdict] if verdict else list(_ALL_VERDICTS)
 
 
-def _ask(frame: Frame, tool: str, args: Json, prompt: str, **rules: Any) -> str:
+def _ask(frame: Frame, tool: str, args: Any, prompt: str, **rules: Any) -> str:
     id = secrets.token_hex(8)
     # Filters apply, but nothing is withheld: a person cannot approve what they cannot see.
     shown = frame.screen(jsonish.loads(jsonish.dumps(args)))

@@ -128,11 +128,9 @@ async def run_graph(
         slot = (
             _Slot(checkpoint_of(seed), {"source": "update", "step": -1, "parents": {}}) if seed else _Slot()
         )
-    token = _slot.set(slot)
+    config["configurable"], token = _THREAD, _slot.set(slot)
     try:
-        state = await graph.ainvoke(
-            start, {**config, "configurable": _THREAD}, context=context, durability="exit"
-        )
+        state = await graph.ainvoke(start, config, context=context, durability="exit")
     finally:
         _slot.reset(token)
     assert slot.checkpoint

@@ -1,6 +1,6 @@
 """Turns a spec into a network that can run, and finds every problem that only Python can show."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -60,17 +60,19 @@ class Project:
         return cls(root, settings, models, search, Toolbox.load(toolbox, root), outside, middleware=specs)
 
 
-def compile_network(spec: NetworkSpec, project: Project) -> CompiledNetwork:
-    """Raise ConfigError with every problem found."""
-    return _Compiler(spec, project).compile()
+def compile_network(
+    spec: NetworkSpec, project: Project, bound: Mapping[str, Any] | None = None
+) -> CompiledNetwork:
+    """`bound` gives the objects for some dotted paths. Raises ConfigError with every problem found."""
+    return _Compiler(spec, project, bound or {}).compile()
 
 
 class _Compiler:
-    def __init__(self, spec: NetworkSpec, project: Project) -> None:
+    def __init__(self, spec: NetworkSpec, project: Project, bound: Mapping[str, Any]) -> None:
         self._spec = spec
         self._project = project
         self._problems: list[Problem] = []
-        self._classes: dict[str, Any] = {}
+        self._classes: dict[str, Any] = dict(bound)
         self._models = project.models if project.find_class else project.models.view()
         if spec.llm_info_file:
             with self._collecting():
@@ -135,8 +137,9 @@ class _Compiler:
             raise first.source.at("args").error(f"{kind.__name__} refuses its arguments: {error}") from None
 
     def _class_of(self, path: str, find: Callable[[str], Any]) -> Any:
-        found = self._classes[path] = (self._project.find_class or find)(path)
-        return found
+        if path not in self._classes:
+            self._classes[path] = (self._project.find_class or find)(path)
+        return self._classes[path]
 
     def _coded(self, node: NodeSpec) -> list[BaseTool]:
         search = partial(self._project.search.find, self._spec.name)

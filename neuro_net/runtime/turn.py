@@ -2,10 +2,10 @@
 
 import inspect
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Self
+from typing import Any, Self, cast
 
 from langgraph.errors import GraphInterrupt
 from pydantic import TypeAdapter
@@ -24,8 +24,20 @@ from neuro_net.runtime.variables import Variables
 log = logging.getLogger(__name__)
 
 
+_adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
+
+
+class _Stored:
+    def to_bytes(self) -> bytes:
+        return jsonish.dumps(self)
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        return cast(Self, _adapter(cls).validate_json(data))
+
+
 @dataclass(frozen=True, slots=True)
-class Pause:
+class Pause(_Stored):
     """A turn that waits for a person. It holds sly_data, so seal it before it is stored."""
 
     text: str
@@ -42,16 +54,9 @@ class Pause:
         """Take answers, before resuming. After a TurnError, discard this object."""
         self.approvals.decide(decisions)
 
-    def to_bytes(self) -> bytes:
-        return jsonish.dumps(self)
-
-    @classmethod
-    def from_bytes(cls, data: bytes) -> Self:
-        return _adapter(cls).validate_json(data)  # type: ignore[no-any-return]
-
 
 @dataclass(frozen=True, slots=True)
-class Memory:
+class Memory(_Stored):
     """What a session keeps besides history. It may hold sly_data, so seal it before it is stored."""
 
     variables: Variables = field(default_factory=Variables)
@@ -60,18 +65,6 @@ class Memory:
 
     def __bool__(self) -> bool:
         return bool(self.state or self.variables.public or any(self.variables.private.values()))
-
-    def to_bytes(self) -> bytes:
-        return jsonish.dumps(self)
-
-    @classmethod
-    def from_bytes(cls, data: bytes) -> Self:
-        return _adapter(cls).validate_json(data)  # type: ignore[no-any-return]
-
-
-@cache
-def _adapter(kind: type) -> TypeAdapter:  # type: ignore[type-arg]
-    return TypeAdapter(kind)
 
 
 @dataclass(frozen=True, slots=True)

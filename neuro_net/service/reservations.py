@@ -8,6 +8,7 @@ import uuid
 from collections import OrderedDict
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 from neuro_net import jsonish
@@ -107,7 +108,7 @@ class Reservationist:
     """The injected `reservationist`."""
 
     def __init__(self, reservations: Reservations, caller: Caller, catalog: Catalog, find: Any) -> None:
-        self._deploy = lambda contents: reservations.deploy(contents, caller, catalog)
+        self._deploy = partial(reservations.deploy, caller=caller, catalog=catalog)
         self._find = find
         self._issued: dict[Reservation, str] = {}
         self._batch: dict[Reservation, Json] | None = None

@@ -2,8 +2,10 @@
 
 import os
 import re
+import sys
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from importlib.util import find_spec
 from typing import Any
 
 from neuro_net.config.network import parse_network
@@ -11,6 +13,7 @@ from neuro_net.config.schema import McpSpec, NetworkSpec, NodeSpec
 from neuro_net.errors import ConfigError, Problem
 from neuro_net.runtime.compiler import compile_network
 from neuro_net.runtime.importing import ImportFailure, import_object
+from neuro_net.runtime.models.choices import MODEL_KEYS
 from neuro_net.runtime.models.providers import PROVIDERS
 from neuro_net.runtime.network import CompiledNetwork
 from neuro_net.service.catalog import Catalog, errors_in
@@ -21,6 +24,7 @@ _REACHING = re.compile(
     r"|command|env|storage|key|credential|header|private|checkpointer)s?(?:_|$)"
 )
 _LOCATION = re.compile(r"\s*(?:[A-Za-z][\w+.-]*://|[/~\\]|\.\.?[/\\]|[A-Za-z]:[/\\])")
+_DOTTED = re.compile(r"([A-Za-z_]\w*)(?:[.:]\w+)+")
 _ADVICE = "which neither the registry nor --reservations-allow names"
 
 
@@ -92,6 +96,12 @@ class _Trusted:
             return True
         if not (value and isinstance(value, str)):
             return False
+        if (
+            key not in MODEL_KEYS
+            and (code := _DOTTED.fullmatch(value))
+            and (code[1] in sys.modules or find_spec(code[1]))
+        ):
+            return True
         return bool(_LOCATION.match(value)) or os.path.exists(self._root / value)  # noqa: PTH110 - never raises
 
     def with_guards(self, node: NodeSpec) -> NodeSpec:

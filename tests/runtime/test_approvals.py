@@ -142,7 +142,7 @@ def network(desk="", clerk="", gate=GATE, top=""):
 
 
 def obey(request):
-    """The message is a JSON list of [tool, args] to call; a list in place of args is passed on to an agent."""
+    """The message is a JSON list of [tool, args] to call. A list in place of args is for an agent."""
     if request.results:
         return " | ".join(request.results)
     text = request.last
@@ -327,7 +327,8 @@ async def test_hooks_that_had_finished_do_not_run_again(desk):
 
 async def test_a_pause_inside_another_network_keeps_its_own_sly_data(desk, project):
     project.write({"registries/inner.hocon": network()})
-    outer = 'agents = [{ name = top, instructions = top, tools = ["/inner"], allow.to_downstream.sly_data.pan = card }]'
+    outer = """agents = [{ name = top, instructions = top, tools = ["/inner"]
+        allow.to_downstream.sly_data.pan = card }]"""
     desk = desk(outer)
     (approval,) = (
         await desk.say(["__inner", [REFUND]], sly_data={"pan": " to 4111", "card": " wrong"})
@@ -362,7 +363,8 @@ async def test_a_session_keeps_middleware_state(desk, top, seen):
 
 async def test_a_checkpointer_gives_an_agent_a_thread_of_its_own(load, endpoint, caplog):
     endpoint.script = obey
-    entries = "{ class = kit.Count, checkpointer.class = kit.Saver }, { class = kit.Watch, checkpointer.class = kit.Saver }"
+    entry = "{ class = kit.%s, checkpointer.class = kit.Saver }"
+    entries = f"{entry % 'Count'}, {entry % 'Watch'}"
     opened = await load(network(clerk=entries), {"kit.py": KIT})
     for session_id in ("s", "s", "other"):
         await opened.chat(json.dumps([["clerk", []]]), session_id=session_id)

@@ -24,7 +24,10 @@ refunds = []
 async def deploy(sly_data, reservationist, activation_capsule):
     """Deploy the network in sly_data."""
     reservation = await reservationist.reserve(sly_data.get("seconds", 60), "made up/")
-    await reservationist.deploy_one(reservation, sly_data["spec"])
+    try:
+        await reservationist.deploy_one(reservation, sly_data["spec"])
+    except ValueError as error:
+        return str(error)
     sly_data["handle"] = reservation.handle()
     if sly_data.get("use"):
         return await activation_capsule.use_tool(f"/{reservation.id}", {"inquiry": "x"})
@@ -90,7 +93,7 @@ def maker(load, endpoint):
 
 async def deploy(network, data, **options):
     final = await network.chat("deploy", sly_data={"spec": data, **options})
-    return final.sly_data["handle"]["reservation_id"] if final.sly_data else json.loads(final.text)["error"]
+    return final.sly_data["handle"]["reservation_id"] if final.sly_data else final.text
 
 
 async def test_a_reservation_is_callable_by_its_id_and_as_a_tool(maker):
@@ -160,13 +163,14 @@ def note(**args):
         (note(folder="elsewhere"), "'folder'"),
         (note(note="/etc/passwd"), "/etc/passwd"),
         (note(note=".env"), ".env"),
+        (note(note="os.abort"), "os.abort"),
         (spec(llm_config={"openai_api_base": "http://127.0.0.1:9/v1"}), "openai_api_base"),
         (spec(llm_config={"model_kwargs": {"base_url": "127.0.0.1:9"}}), "base_url"),
         (
             spec(llm_config={"class": "neuro_net.testing.ScriptedModel", "script": "os.abort"}),
             "ScriptedModel",
         ),
-        (spec(llm_config={"model_name": "ollama:llama3.1"}), "provider 'ollama'"),
+        (spec(llm_config={"model_name": "claude-sonnet"}), "provider 'anthropic'"),
         (spec(tools=["http://127.0.0.1:9/net"]), "http://127.0.0.1:9/net"),
         (spec(tools=[{"command": "id"}]), "a program"),
         (spec() | {"llm_info_file": "server.txt"}, "llm_info_file"),
@@ -218,7 +222,8 @@ def test_a_reservationist_without_the_grant_is_a_load_error(project, text):
         Network.load(project.registries)
 
 
-COPIER = """agents = [{ name = copier, instructions = copier, allow.to_upstream.sly_data = [agent_reservations]
+COPIER = """agents = [{ name = copier, instructions = copier
+  allow.to_upstream.sly_data = [agent_reservations]
   middleware = [{ class = neuro_net.middleware.NetworkCopyMiddleware, allow.reservations = true }] }]"""
 
 

@@ -106,7 +106,7 @@ class Plan:
 def _recipe_of(
     kind: type, args: Json, spec: MiddlewareSpec, binder: Binder
 ) -> tuple[Recipe, tuple[Any, ...]]:
-    """With a classmethod `load(project_root, ...)`, the args go to that, once, and its result to each instance."""
+    """A classmethod `load(project_root, ...)` takes the args, once. Each instance gets its result."""
     load, source = getattr(kind, "load", None), spec.source.at("args")
     if not (inspect.ismethod(load) and "project_root" in inspect.signature(load).parameters):
         return binder.bind(kind, args, source), ()
