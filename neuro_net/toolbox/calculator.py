@@ -77,7 +77,7 @@ def _bits(number: Fraction) -> float:
 
 
 def _power(base: Number, exponent: Number) -> Number:
-    if isinstance(base, Fraction) and exponent % 1 == 0 and _bits(base) * abs(exponent) <= _MAX_BITS:
+    if isinstance(base, Fraction) and exponent % 1 == 0 and _bits(base) * math.fabs(exponent) <= _MAX_BITS:
         return base**exponent
     return math.pow(base, exponent)
 
@@ -85,7 +85,8 @@ def _power(base: Number, exponent: Number) -> Number:
 def _round(number: Number, digits: Number = 0) -> Number:
     """Halves go away from zero, as on paper."""
     scale = _power(Fraction(10), Fraction(math.trunc(digits)))
-    return math.floor(abs(number) * scale + Fraction(1, 2)) / scale * (-1 if number < 0 else 1)
+    sign = -1 if number < 0 else 1
+    return sign * math.floor(sign * number * scale + Fraction(1, 2)) / scale
 
 
 def _factorial(number: Number) -> int:

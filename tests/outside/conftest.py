@@ -1,4 +1,5 @@
 import json
+import socket
 from contextlib import AsyncExitStack
 
 import pytest
@@ -49,3 +50,24 @@ def entry(load, use):
         return call
 
     return entry
+
+
+@pytest.fixture
+def notices(endpoint):
+    """`await notices(network)` takes a turn that calls no tool, and gives what the client was told."""
+
+    async def notices(network, **options):
+        endpoint.script = ["done"]
+        events = [event async for event in network.stream("go", **options)]
+        assert events[-1].text == "done"
+        return [event.text for event in events if event.type == "progress"]
+
+    return notices
+
+
+@pytest.fixture
+def dead_url():
+    """A port that is held for the test, and refuses connections."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{held.getsockname()[1]}"

@@ -1,10 +1,23 @@
-"""Tools that live in other processes."""
+"""Tools that live in other processes: networks on other servers, and MCP servers."""
 
+from importlib.util import find_spec
 from pathlib import Path
+
+from yarl import URL
 
 from neuro_net.config.schema import McpSpec, NodeSpec
 from neuro_net.config.settings import Settings
-from neuro_net.runtime.tools.base import ToolSource
+from neuro_net.runtime.models.pool import Pool
+from neuro_net.runtime.outside.mcp_connections import Connections
+from neuro_net.runtime.outside.mcp_servers import Server, ServerInfo, read_server_info
+from neuro_net.runtime.outside.mcp_tools import Listing, McpTools
+from neuro_net.runtime.outside.recent import Recent
+from neuro_net.runtime.outside.remote import Address, RemoteNetwork
+from neuro_net.runtime.tools.base import NodeTool, ToolSource
+from neuro_net.runtime.tools.external import tool_name
+
+# A call ends before its agent's time does, so that the agent can still answer without it.
+SHARE_OF_TIME = 0.8
 
 
 class Outside:
@@ -12,9 +25,54 @@ class Outside:
 
     def __init__(self, settings: Settings, root: Path) -> None:
         """Raises ConfigError."""
+        file = settings.mcp_servers_info_file
+        self._info = read_server_info(Path(file), root) if file else {}
+        self._root = root
+        self._pool = Pool()
+        self._connections = Connections(settings.max_message_bytes)
+        self._networks: Recent[NodeTool] = Recent(keep_seconds=30)
+        self._listings: Recent[Listing] = Recent(keep_seconds=300)
 
     def source(self, entry: str | McpSpec, node: NodeSpec) -> ToolSource:
         """For a URL or an MCP server in the node's `tools`. Connects to nothing yet. Raises ConfigError."""
-        raise node.source.at("tools").error("a URL is not a tool")
+        seconds, place = node.max_execution_seconds * SHARE_OF_TIME, node.source.at("tools")
+        try:
+            if isinstance(entry, str) and not self._is_mcp(entry):
+                address = Address(entry)
+                name = self._name(address, node)
+                return RemoteNetwork(address, name, node.allow, seconds, self._pool, self._networks)
+            spec = McpSpec(url=entry) if isinstance(entry, str) else entry
+            if spec.url is not None:
+                _checked(spec.url)
+        except ValueError as error:
+            raise place.error(f"a URL in 'tools' is wrong: {error}") from None
+        if not find_spec("mcp"):
+            raise place.error("an MCP server needs an extra: pip install 'neuro-net[mcp]'")
+        info = self._info.get(spec.url or "") or ServerInfo()
+        server = Server(spec.url, spec.command, spec.args, tuple(spec.env.items()), self._root)
+        only = info.tools if spec.tools is None else spec.tools
+        return McpTools(server, info.http_headers, only, seconds, self._connections, self._listings)
 
-    async def aclose(self) -> None: ...
+    async def aclose(self) -> None:
+        await self._networks.aclose()
+        await self._listings.aclose()
+        await self._connections.aclose()
+        await self._pool.aclose()
+
+    def _is_mcp(self, reference: str) -> bool:
+        url = _checked(reference)
+        return reference in self._info or "mcp" in (*(url.host or "").split("."), *url.parts)
+
+    def _name(self, address: Address, node: NodeSpec) -> str:
+        """The server's name is added where the agent has another network of the same name."""
+        others = [each for each in node.tools if isinstance(each, str) and each != address.reference]
+        paths = (URL(each).path.rstrip("/") for each in others if "/" in each)
+        name = f"/{address.network}"
+        return tool_name(f"/{address.api.host}_{address.api.port}{name}" if name in paths else name)
+
+
+def _checked(text: str) -> URL:
+    url = URL(text)
+    if url.scheme not in ("http", "https") or not url.host:
+        raise ValueError("it should begin with http:// or https:// and a host")
+    return url
