@@ -132,6 +132,13 @@ async def test_endless_headers_and_a_stalled_body_are_refused(api, monkeypatch):
     assert b"400" in await first_line(api, head + b"Content-Length: 9\r\n\r\n{")
 
 
+async def test_an_offer_of_http2_is_declined_and_large_bodies_are_not_headers(api):
+    offer = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": "AAMAAABk"}
+    for size in (1, 900_000, 70_000, 1):
+        [answer] = await api.chat(headers=offer, sly_data={"big": "x" * size})
+        assert len(answer["sly_data"]["big"]) == size
+
+
 async def test_an_unknown_route_or_method_gets_json(api):
     assert (await api.get("/nowhere"))[1]["code"] == "not_found"
     response = await api.request("GET", CHAT)

@@ -4,6 +4,7 @@ import asyncio
 import errno
 import ipaddress
 import os
+import re
 import socket
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -24,6 +25,8 @@ MAX_HEAD_BYTES = 64 * 1024
 _FLUSH_SECONDS = 1.0
 # Longer than load balancers' usual 60 s, so that they never send on a connection that is closing.
 _IDLE_SECONDS = 75
+# Java's client sends this by default.
+_HTTP2_OFFER = re.compile(rb"\r\nupgrade: *h2c", re.IGNORECASE)
 
 
 class HttpListener:
@@ -36,7 +39,7 @@ class HttpListener:
         app = make_app([*endpoints, *self._health.endpoints()], settings, self._health.version)
         config = uvicorn.Config(
             OriginGuard(app, settings, loopback=all(ipaddress.ip_address(ip).is_loopback for ip in ips)),
-            http=_BoundedProtocol,
+            http=_Protocol,
             ws="none",
             lifespan="off",
             interface="asgi3",
@@ -84,24 +87,29 @@ class _Server(uvicorn.Server):
         yield
 
 
-class _BoundedProtocol(HttpToolsProtocol):
-    """httptools would gather a request's line and headers without limit."""
+class _Protocol(HttpToolsProtocol):
+    """httptools gathers headers without limit, and drops the body of a request that offers HTTP/2."""
 
-    _head_bytes: int | None = None
-
-    def on_message_begin(self) -> None:
-        self._head_bytes = 0
-        super().on_message_begin()
+    _head_bytes: int | None = 0
+    """Of the request that is awaited; None during a body."""
 
     def on_headers_complete(self) -> None:
         self._head_bytes = None
         super().on_headers_complete()
 
+    def on_message_complete(self) -> None:
+        self._head_bytes = 0
+        super().on_message_complete()
+
     def data_received(self, data: bytes) -> None:
+        if self._head_bytes is not None:
+            head, gap, body = data.partition(b"\r\n\r\n")
+            data = _HTTP2_OFFER.sub(b"", head) + gap + body
+        cycle, was_head = self.cycle, self._head_bytes is not None
         super().data_received(data)
-        if self._head_bytes is not None and not self.transport.is_closing():
+        if was_head and cycle is self.cycle and self._head_bytes is not None:
             self._head_bytes += len(data)
-            if self._head_bytes > MAX_HEAD_BYTES:
+            if self._head_bytes > MAX_HEAD_BYTES and not self.transport.is_closing():
                 self.send_400_response(f"The headers are larger than {MAX_HEAD_BYTES} bytes.")
 
 
