@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from neuro_net.client import Client, SyncClient
     from neuro_net.coded_tool import CodedTool, tool
+    from neuro_net.config.builder import NetworkBuilder, Use
     from neuro_net.errors import ConfigError, NeuroNetError, TurnError
     from neuro_net.network import Network
     from neuro_net.runtime.middleware.factory import MiddlewareFactory
@@ -16,9 +17,11 @@ __all__ = [
     "ConfigError",
     "MiddlewareFactory",
     "Network",
+    "NetworkBuilder",
     "NeuroNetError",
     "SyncClient",
     "TurnError",
+    "Use",
     "tool",
 ]
 
@@ -29,6 +32,8 @@ _HOMES = {
     "ConfigError": "errors",
     "MiddlewareFactory": "runtime.middleware.factory",
     "Network": "network",
+    "NetworkBuilder": "config.builder",
+    "Use": "config.builder",
     "NeuroNetError": "errors",
     "SyncClient": "client",
     "TurnError": "errors",

@@ -45,7 +45,7 @@ def loopback_only(monkeypatch):
 
     def resolve_loopback(host, *args, **kwargs):
         name = host.decode() if isinstance(host, bytes) else host
-        assert name in (None, "localhost", "::1", "::", "0.0.0.0") or name.startswith("127."), (
+        assert name in (None, "localhost", "::1", "::", "0.0.0.0", "0", "") or name.startswith("127."), (
             f"a test went for {name}"
         )
         return resolve(host, *args, **kwargs)

@@ -15,6 +15,7 @@ from neuro_net.config.source import Source
 from neuro_net.config.values import flag
 from neuro_net.events import Json
 
+LISTED_SUFFIXES = (*SUFFIXES, ".py")
 _CRON = re.compile(r"\s*(?:[\w*?/,#()-]+\s+){4,5}[\w*?/,#()-]+\s*|@[a-z]+")
 
 
@@ -75,9 +76,11 @@ def read_manifest(document: Document, folder: Path, checker: Checker) -> dict[st
     entries: dict[str, Entry | None] = {}
     listed = checker.object(document.data, document.source, "a manifest")
     for key, value, source in _files(listed, document.source):
-        if PurePosixPath(key).suffix.lower() not in SUFFIXES or "\0" in key:
+        if PurePosixPath(key).suffix.lower() not in LISTED_SUFFIXES or "\0" in key:
             if key not in document.referenced:
-                checker.error(source, f"'{key}' should be a file name that ends in .hocon, .json or .yaml")
+                checker.error(
+                    source, f"'{key}' should be a file name that ends in .hocon, .json, .yaml or .py"
+                )
             continue
         name = network_name(key)
         entry = _entry(name, absolute(folder / key), value, source.about(f"network '{name}'"), checker)
@@ -93,11 +96,11 @@ def _files(listed: Json, source: Source, prefix: str = "") -> Iterator[tuple[str
     """HOCON splits an unquoted `desk.hocon = true` at its dot, so put such keys together again."""
     for key, value in listed.items():
         name = prefix + key
-        if PurePosixPath(name).suffix.lower() in SUFFIXES or not isinstance(value, dict):
+        if PurePosixPath(name).suffix.lower() in LISTED_SUFFIXES or not isinstance(value, dict):
             yield name, value, source.at(key)
             continue
         inner = list(_files(value, source.at(key), f"{name}."))
-        is_split = any(PurePosixPath(each).suffix.lower() in SUFFIXES for each, _, _ in inner)
+        is_split = any(PurePosixPath(each).suffix.lower() in LISTED_SUFFIXES for each, _, _ in inner)
         yield from inner if is_split else [(name, value, source.at(key))]
 
 

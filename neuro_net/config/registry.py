@@ -11,7 +11,7 @@ from dotenv import load_dotenv
 import neuro_net.registries
 from neuro_net.config.checker import Checker, resembled
 from neuro_net.config.documents import SUFFIXES, Document, DocumentError, absolute, read_document, read_text
-from neuro_net.config.manifest import Entry, Schedule, network_name, read_manifest
+from neuro_net.config.manifest import LISTED_SUFFIXES, Entry, Schedule, network_name, read_manifest
 from neuro_net.config.network import NODE_LISTS, load_network
 from neuro_net.config.source import Source
 from neuro_net.errors import ConfigError, Problem
@@ -117,6 +117,8 @@ class _Reader:
             self.files.update(path / f"manifest{suffix}" for suffix in SUFFIXES)
             manifest = _manifest_in(path)
             return self._manifest(manifest) if manifest else self._folder(path)
+        if path.suffix == ".py":
+            return {path.stem: Entry(path.stem, path, source=Source(path, 1))}
         return self._file(path) if alone and self._is_network(path) else self._manifest(path)
 
     def _document(self, path: Path) -> Document | DocumentError:
@@ -133,7 +135,7 @@ class _Reader:
         if isinstance(document, Document) and isinstance(document.data, dict):
             if _lists_nodes(document):
                 return True
-            if any(key.lower().endswith(SUFFIXES) for key in document.data):
+            if any(key.lower().endswith(LISTED_SUFFIXES) for key in document.data):
                 return False
         return "manifest" not in path.stem.lower() or _mentions_nodes(path)
 

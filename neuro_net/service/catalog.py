@@ -6,9 +6,10 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
-from neuro_net.config.network import load_network
+from neuro_net.config.builder import NetworkBuilder, run_file
+from neuro_net.config.network import Loaded, load_network
 from neuro_net.config.registry import Entry, Registry
 from neuro_net.config.settings import Settings
 from neuro_net.errors import Code, ConfigError, Problem, TurnError, did_you_mean
@@ -46,6 +47,20 @@ class Catalog:
             sys.path.insert(0, str(registry.root))
         return cls(registry, Project.at(registry.root, settings)).reloaded()
 
+    @classmethod
+    def of(cls, builder: NetworkBuilder, settings: Settings) -> Self:
+        """A network made in Python, beside those of the registry if the settings name one."""
+        if settings.registry:
+            catalog = cls.load(settings)
+        else:
+            root = Path.cwd()
+            catalog = cls(Registry((), root, (), bundled=False), Project.at(root, settings))
+            catalog.registry.load_env()
+        project = replace(catalog.project, networks={*catalog.served, builder.name})
+        network, problems = _compiled(builder.load(), builder.bound, project, None)
+        own = Served(Entry(builder.name, Path()), network, problems, {})
+        return replace(catalog, project=project, served={**catalog.served, builder.name: own})
+
     def reloaded(self) -> Self:
         started = time.time_ns()
         importlib.invalidate_caches()
@@ -66,19 +81,9 @@ class Catalog:
         if old and is_sound and old.stamps == stamps(old.stamps):
             return replace(old, entry=entry)
         started = time.time_ns()
-        loaded = load_network(entry.name, entry.path, project.root)
-        watched, problems, network = (
-            stamps(loaded.files, started),
-            loaded.problems,
-            old.network if old else None,
-        )
-        if loaded.spec and not (network and network.spec == loaded.spec):
-            try:
-                compiled = compile_network(loaded.spec, project)
-                network = network if errors_in(problems) else compiled
-            except ConfigError as error:
-                problems += error.problems
-        return Served(entry, network, problems, watched)
+        loaded, bound = _read(entry, project.root)
+        network, problems = _compiled(loaded, bound, project, old.network if old else None)
+        return Served(entry, network, problems, stamps(loaded.files, started))
 
     def watched(self) -> Stamps:
         """The files behind this version, as they were."""
@@ -98,6 +103,30 @@ class Catalog:
             advice = "the server's log and `neuro-net validate` say why"
             raise TurnError(Code.BROKEN_NETWORK, f"the network '{name}' did not load; {advice}")
         return served.network
+
+
+def _read(entry: Entry, root: Path) -> tuple[Loaded, Mapping[str, Any]]:
+    """Return the network, and the objects that its Python code has bound."""
+    if entry.path.suffix != ".py":
+        return load_network(entry.name, entry.path, root), {}
+    try:
+        builder = run_file(entry.path)
+    except ConfigError as error:
+        return Loaded(None, error.problems, frozenset([entry.path])), {}
+    loaded = builder.load(entry.name)
+    return replace(loaded, files=loaded.files | {entry.path}), builder.bound
+
+
+def _compiled(
+    loaded: Loaded, bound: Mapping[str, Any], project: Project, last_good: CompiledNetwork | None
+) -> tuple[CompiledNetwork | None, tuple[Problem, ...]]:
+    if loaded.spec is None or (last_good and last_good.spec == loaded.spec and not bound):
+        return last_good, loaded.problems
+    try:
+        network = compile_network(loaded.spec, project, bound)
+    except ConfigError as error:
+        return last_good, loaded.problems + error.problems
+    return last_good if errors_in(loaded.problems) else network, loaded.problems
 
 
 def _is_empty(path: Path) -> bool:
