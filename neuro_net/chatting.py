@@ -1,11 +1,11 @@
 """The chat methods that a local Network and a remote Client share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from typing import TypedDict, Unpack
 
-from neuro_net.events import Error, Event, Final, Json, Turn
+from neuro_net.events import Decision, Error, Event, Final, Json, Overlap, Turn
 
 
 class TurnOptions(TypedDict, total=False):
@@ -16,6 +16,10 @@ class TurnOptions(TypedDict, total=False):
     trace: bool
     activity: bool
     timeout: float | None
+    session_id: str | None
+    decisions: Sequence[Decision]
+    request_id: str | None
+    overlap: Overlap | None
 
 
 def make_turn(network: str, text: str, options: TurnOptions, *, tokens: bool) -> Turn:
@@ -46,3 +50,7 @@ class Chatting(ABC):
     async def chat(self, network: str, text: str, **options: Unpack[TurnOptions]) -> Final:
         """Send one message and return the answer, or raise TurnError."""
         return await final_of(self.run(make_turn(network, text, options, tokens=False)))
+
+    async def decide(self, *decisions: Decision, **options: Unpack[TurnOptions]) -> Final:
+        """Answer approvals of one paused turn, and return what it comes to, or raise TurnError."""
+        return await self.chat("", "", **{**options, "decisions": decisions})

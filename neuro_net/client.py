@@ -4,10 +4,12 @@ import builtins
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
 from contextlib import aclosing
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
-from neuro_net.chatting import Chatting
-from neuro_net.descriptions import NetworkInfo, NodeInfo
+from google.protobuf.message import Message
+
+from neuro_net.chatting import Chatting, TurnOptions, make_turn
+from neuro_net.descriptions import NetworkInfo, NodeInfo, Session, SessionPage
 from neuro_net.errors import Code, TurnError
 from neuro_net.events import Error, Event, Final, Turn
 from neuro_net.transports.grpc.codec import decode, decode_event, encode, utf8
@@ -51,23 +53,56 @@ class Client(Chatting):
 
     async def describe(self, network: str) -> NetworkInfo:
         """Describe one network, public or not."""
-        reply = await self._connection.ask("Describe", pb.DescribeRequest(network=utf8(network).decode()))
+        reply = await self._connection.ask("Describe", pb.DescribeRequest(network=_text(network)))
         described: NetworkInfo = decode(reply)
         return described
 
     async def connectivity(self, network: str) -> builtins.list[NodeInfo]:
         """List a network's agents and tools, depth first from the front man."""
-        request = pb.ConnectivityRequest(network=utf8(network).decode())
+        request = pb.ConnectivityRequest(network=_text(network))
         reply = await self._connection.ask("Connectivity", request)
         return [decode(each) for each in reply.nodes]
 
-    async def run(self, turn: Turn) -> AsyncGenerator[Event]:
+    async def start(self, network: str, text: str, **options: Unpack[TurnOptions]) -> str:
+        """Begin a turn without waiting for it, and return the request id with which to rejoin it."""
+        turn = make_turn(network, text, options, tokens=True)
+        request = pb.StartRequest(turn=encode(turn, pb.ChatRequest), timeout=turn.timeout)
+        return str((await self._connection.ask("Start", request)).request_id)
+
+    def rejoin(self, request_id: str, cursor: int | None = 0) -> AsyncGenerator[Event]:
+        """Yield a recorded turn's events after the cursor, ending in a Final or an Error."""
+        return self._events("Rejoin", lambda: pb.RejoinRequest(request_id=_text(request_id), cursor=cursor))
+
+    async def sessions(self, *, after: str | None = None, limit: int = 100) -> SessionPage:
+        """List a page of your sessions, the last used first."""
+        request = pb.ListSessionsRequest(after=_text(after or ""), limit=limit)
+        page: SessionPage = decode(await self._connection.ask("ListSessions", request))
+        return page
+
+    async def session(self, id: str) -> Session:
+        session: Session = decode(
+            await self._connection.ask("GetSession", pb.GetSessionRequest(id=_text(id)))
+        )
+        return session
+
+    async def delete_session(self, id: str) -> None:
+        await self._connection.ask("DeleteSession", pb.DeleteSessionRequest(id=_text(id)))
+
+    async def expire_sessions(self, older_than: float) -> int:
+        """Delete your sessions that have been idle for that many seconds. Returns how many."""
+        request = pb.ExpireSessionsRequest(older_than=older_than)
+        return int((await self._connection.ask("ExpireSessions", request, timeout=None)).count)
+
+    def run(self, turn: Turn) -> AsyncGenerator[Event]:
+        return self._events("Chat", lambda: encode(turn, pb.ChatRequest), turn.timeout)
+
+    async def _events(
+        self, method: str, request: Callable[[], Message], timeout: float | None = None
+    ) -> AsyncGenerator[Event]:
         # The last event waits for the end of the call, so a caller who stops there does not cancel it.
         last: Final | Error | None = None
         try:
-            async with aclosing(
-                self._connection.chat(encode(turn, pb.ChatRequest), turn.timeout)
-            ) as messages:
+            async with aclosing(self._connection.stream(method, request(), timeout)) as messages:
                 async for message in messages:
                     event = decode_event(message)
                     if isinstance(event, Final | Error):
@@ -77,6 +112,10 @@ class Client(Chatting):
         except TurnError as error:
             last = last or Error.of(error)
         yield last or Error.of(TurnError(Code.INTERNAL, f"the server at {self.address} gave no answer"))
+
+
+def _text(text: str) -> str:
+    return utf8(text).decode()
 
 
 class _BlockingClient(Client):
@@ -139,3 +178,10 @@ class SyncClient:
     connectivity = _blocking(Client.connectivity)
     chat = _blocking(Client.chat)
     stream = _iterating(Client.stream)
+    decide = _blocking(Client.decide)
+    start = _blocking(Client.start)
+    rejoin = _iterating(Client.rejoin)
+    sessions = _blocking(Client.sessions)
+    session = _blocking(Client.session)
+    delete_session = _blocking(Client.delete_session)
+    expire_sessions = _blocking(Client.expire_sessions)

@@ -1,8 +1,11 @@
-"""What a server tells its clients about a network."""
+"""What a server tells its clients about its networks and sessions."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
-from neuro_net.events import Json
+from neuro_net.events import Approval, Json
+
+SessionStatus = Literal["idle", "running", "waiting", "interrupted"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,3 +33,31 @@ class NodeInfo:
     middleware: tuple[str, ...] = ()
     """Class names, outermost first."""
     metadata: Json = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SessionInfo:
+    id: str
+    network: str
+    title: str = ""
+    status: SessionStatus = "idle"
+    created_at: float = 0.0
+    """In seconds since the epoch, as is `updated_at`."""
+    updated_at: float = 0.0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Session(SessionInfo):
+    messages: tuple[Json, ...] = ()
+    """The history that the next turn starts from, as in a `chat_context`."""
+    variables: Json = field(default_factory=dict)
+    approvals: tuple[Approval, ...] = ()
+    """What it waits for."""
+
+
+@dataclass(frozen=True, slots=True)
+class SessionPage:
+    sessions: tuple[SessionInfo, ...] = ()
+    """The last used first."""
+    next: str | None = None
+    """The `after` of the next page, if there is one."""

@@ -1,11 +1,13 @@
 """The one contract: a Turn goes in, and Events stream out until a Final or an Error."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, ClassVar, Literal, Self
 
 from neuro_net.errors import Code, TurnError
 
 Json = dict[str, Any]
+Overlap = Literal["queue", "reject", "replace"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,10 +24,11 @@ class Decision:
 
 @dataclass(frozen=True, slots=True)
 class Turn:
-    """One message from a user to a network."""
+    """One message from a user to a network, or a person's answers to a turn that has paused."""
 
-    network: str
-    text: str
+    network: str = ""
+    """May be left out for a session that exists, and with decisions."""
+    text: str = ""
     sly_data: Json = field(default_factory=dict, repr=False)
     chat_context: Json | None = None
     """The `chat_context` of the previous Final, to continue that conversation."""
@@ -36,6 +39,13 @@ class Turn:
     trace: bool = False
     """Send Message, ToolCall, ToolResult and MiddlewareRun events."""
     timeout: float | None = None
+    session_id: str | None = None
+    """Continue this session, which is made if it is new."""
+    decisions: Sequence[Decision] = ()
+    request_id: str | None = None
+    """Run once however often it is sent, go on if the client hangs up, and record the events."""
+    overlap: Overlap | None = None
+    """What to do if another turn is running on the session. By default, what the network says."""
 
 
 @dataclass(slots=True)
@@ -75,9 +85,15 @@ class BaseEvent:
     """The path of agent names, from the front man down."""
     instances: tuple[int, ...] = ()
     """For each name in `origin`, which of its calls in this turn is meant, from 1. Empty on tokens."""
+    cursor: int | None = None
+    """In a turn with a request id: rejoin with this to get the events after this one."""
 
     def to_json(self) -> Json:
-        return {"type": self.type, **asdict(self)}
+        return {"type": self.type, **asdict(self, dict_factory=_without_empty_cursor)}
+
+
+def _without_empty_cursor(fields: list[tuple[str, Any]]) -> Json:
+    return {name: value for name, value in fields if name != "cursor" or value is not None}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -158,9 +174,12 @@ class Final(BaseEvent):
     usage: Usage = field(default_factory=Usage)
     session_id: str | None = None
     chat_context: Json = field(default_factory=dict)
+    """Empty if the turn named a session that keeps the history."""
     variables: Json = field(default_factory=dict)
     approvals: tuple[Approval, ...] = ()
     """If the turn has paused: all that it waits for."""
+    rejected: tuple[str, ...] = ()
+    """The ids of the approvals that were waiting, and that this turn's message has rejected."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -185,4 +204,4 @@ class Error(BaseEvent):
         return TurnError(self.code, self.message, error_id=self.error_id, retry_after=self.retry_after)
 
 
-Event = Token | Progress | Message | ToolCall | ToolResult | MiddlewareRun | Final | Error
+Event = Token | Progress | Message | ToolCall | ToolResult | MiddlewareRun | Approval | Final | Error

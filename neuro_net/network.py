@@ -1,15 +1,16 @@
 """Runs a registry inside the calling program, with no server."""
 
 import asyncio
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from contextlib import AsyncExitStack, aclosing
 from os import PathLike, fspath
 from typing import Any, Self, Unpack
 
 from neuro_net.chatting import TurnOptions, final_of, make_turn
 from neuro_net.config.settings import Settings
+from neuro_net.descriptions import Session, SessionPage
 from neuro_net.errors import ConfigError, did_you_mean
-from neuro_net.events import Event, Final, Turn
+from neuro_net.events import Decision, Event, Final, Turn
 from neuro_net.neuro_san import imports
 from neuro_net.service import Service
 from neuro_net.service.catalog import Catalog, errors_in
@@ -20,7 +21,7 @@ class Network:
 
     def __init__(self, name: str, settings: Settings, catalog: Catalog) -> None:
         self.name = name
-        self._opener = Service.open(settings, catalog)
+        self._open = lambda: Service.open(settings, catalog)
         self._service: Service | None = None
         self._opening = asyncio.Lock()
         self._closing = AsyncExitStack()
@@ -44,23 +45,60 @@ class Network:
         return cls(name, loaded, catalog)
 
     def stream(
-        self, text: str, *, network: str | None = None, **options: Unpack[TurnOptions]
+        self, text: str = "", *, network: str | None = None, **options: Unpack[TurnOptions]
     ) -> AsyncGenerator[Event, None]:
         """Send one message and yield events, ending in a Final or an Error."""
-        return self._run(make_turn(network or self.name, text, options, tokens=True))
+        turn = self._turn(network, text, options, tokens=True)
+        return self._events(lambda service: service.stream(turn))
 
     async def chat(self, text: str, *, network: str | None = None, **options: Unpack[TurnOptions]) -> Final:
         """Send one message and return the answer, or raise TurnError."""
-        return await final_of(self._run(make_turn(network or self.name, text, options, tokens=False)))
+        turn = self._turn(network, text, options, tokens=False)
+        return await final_of(self._events(lambda service: service.stream(turn)))
 
-    async def _run(self, turn: Turn) -> AsyncGenerator[Event, None]:
-        async with aclosing((await self._opened()).stream(turn)) as events:
+    async def decide(
+        self, *decisions: Decision, network: str | None = None, **options: Unpack[TurnOptions]
+    ) -> Final:
+        """Answer approvals of one paused turn, and return what it comes to, or raise TurnError."""
+        return await self.chat("", network=network, **{**options, "decisions": decisions})
+
+    async def start(
+        self, text: str = "", *, network: str | None = None, **options: Unpack[TurnOptions]
+    ) -> str:
+        """Begin a turn without waiting for it, and return the request id with which to rejoin it."""
+        return await (await self._opened()).start(self._turn(network, text, options, tokens=True))
+
+    def rejoin(self, request_id: str, cursor: int | None = 0) -> AsyncGenerator[Event, None]:
+        """Yield a recorded turn's events after the cursor, ending in a Final or an Error."""
+        return self._events(lambda service: service.rejoin(request_id, cursor))
+
+    async def sessions(self, *, after: str | None = None, limit: int = 100) -> SessionPage:
+        return await (await self._opened()).sessions(after=after, limit=limit)
+
+    async def session(self, id: str) -> Session:
+        return await (await self._opened()).session(id)
+
+    async def delete_session(self, id: str) -> None:
+        await (await self._opened()).delete_session(id)
+
+    async def expire_sessions(self, older_than: float) -> int:
+        """Delete the sessions that have been idle for that many seconds. Returns how many."""
+        return await (await self._opened()).expire_sessions(older_than)
+
+    def _turn(self, network: str | None, text: str, options: TurnOptions, *, tokens: bool) -> Turn:
+        default = "" if options.get("decisions") else self.name
+        return make_turn(network or default, text, options, tokens=tokens)
+
+    async def _events(
+        self, ask: Callable[[Service], AsyncGenerator[Event, None]]
+    ) -> AsyncGenerator[Event, None]:
+        async with aclosing(ask(await self._opened())) as events:
             async for event in events:
                 yield event
 
     async def _opened(self) -> Service:
         async with self._opening:
-            self._service = self._service or await self._closing.enter_async_context(self._opener)
+            self._service = self._service or await self._closing.enter_async_context(self._open())
         return self._service
 
     async def aclose(self) -> None:

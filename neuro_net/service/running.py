@@ -4,6 +4,7 @@ import asyncio
 import logging
 import traceback
 from collections.abc import AsyncGenerator, Awaitable, Callable
+from functools import partial
 from itertools import groupby
 
 from neuro_net.config.settings import spell
@@ -25,9 +26,9 @@ class RunningTurn:
         caller: Caller,
         resources: Resources,
         directory: Directory,
-        work: Callable[[Run], Awaitable[Final]],
+        work: Callable[["RunningTurn"], Awaitable[Final]],
     ) -> None:
-        self._run = Run(turn, caller, resources, directory, self._put)
+        self.run = Run(turn, caller, resources, directory, self._put)
         self._settings = resources.settings
         self._waiting: list[Event] = []
         self._not_tokens = 0
@@ -42,7 +43,7 @@ class RunningTurn:
             await self._arrived.wait()
             self._arrived.clear()
             batch, self._waiting, self._not_tokens = self._waiting, [], 0
-            for event in _joined(batch) if batch[1:] else batch:
+            for event in joined(batch) if batch[1:] else batch:
                 yield event
 
     def stop(self, code: Code, message: str) -> None:
@@ -50,24 +51,31 @@ class RunningTurn:
         if self._ended or self._stopping:
             return
         self._stopping = True
-        failure = self._run.fail(code, message)
+        failure = self.run.fail(code, message)
         self.task.cancel()
         self._timer.cancel()
-        self._timer = self._run.loop.call_later(CLEAN_UP_SECONDS, self._fail, failure)
+        self._timer = self.run.loop.call_later(CLEAN_UP_SECONDS, self._fail, failure)
+
+    def settle(self) -> None:
+        """The work is done. Nothing stops the turn now, so none that is stored is called cancelled."""
+        self.run.check()
+        self._stopping = True
+
+    def divert(self, take: Callable[[Event], int]) -> None:
+        """Send all but the closing events to `take`, which says how many it holds."""
+        self.run.emit = partial(self._divert, take)
 
     def _set_deadline(self, asked: float | None) -> asyncio.TimerHandle:
         seconds, whose = self._settings.max_turn_seconds, f"the limit of {spell('max_turn_seconds')}"
         if asked is not None and asked < seconds:
             seconds, whose = asked, "its deadline"
         message = f"the turn took more than {seconds:.3g} s, {whose}"
-        return self._run.loop.call_later(max(seconds, 0), self.stop, Code.TIMEOUT, message)
+        return self.run.loop.call_later(max(seconds, 0), self.stop, Code.TIMEOUT, message)
 
-    async def _work(self, work: Callable[[Run], Awaitable[Final]]) -> None:
-        run = self._run
+    async def _work(self, work: Callable[["RunningTurn"], Awaitable[Final]]) -> None:
+        run = self.run
         try:
-            async with run.closing:
-                final = await work(run)
-            run.check()
+            final = await work(self)
         except TurnError as error:
             self._fail(run.failure or error)
         except Exception as error:
@@ -79,22 +87,22 @@ class RunningTurn:
 
     def _finished(self, task: asyncio.Task[None]) -> None:
         self._timer.cancel()
-        self._run.emit = _ignore  # Breaks a cycle, so that the turn's data is freed at once.
+        self.run.emit = _ignore  # Breaks a cycle, so that the turn's data is freed at once.
         if not self._ended:
-            self._fail(self._run.fail(Code.INTERNAL, "a tool or middleware cancelled the turn"))
+            self._fail(self.run.fail(Code.INTERNAL, "a tool or middleware cancelled the turn"))
 
     def _fail(self, error: TurnError) -> None:
         if self._ended:
             return
-        self._run.failure = error
-        error.message = self._run.mask(error.message)
-        _log(self._run.turn, error)
+        self.run.failure = error
+        error.message = self.run.mask(error.message)
+        _log(self.run.turn, error)
         self._end(Error.of(error))
 
     def _end(self, last: Final | Error) -> None:
         if not self._ended:
             self._ended = True
-            self._waiting.append(last)
+            self._waiting += ending(last)
             self._arrived.set()
 
     def _put(self, event: Event) -> None:
@@ -104,7 +112,14 @@ class RunningTurn:
         self._arrived.set()
         # Tokens are joined on their way out, and the size of a model's reply already bounds them.
         self._not_tokens += type(event) is not Token
-        if self._not_tokens > (limit := self._settings.max_buffered_events):
+        self._check_backlog(self._not_tokens)
+
+    def _divert(self, take: Callable[[Event], int], event: Event) -> None:
+        if not (self._ended or self._stopping):
+            self._check_backlog(take(event))
+
+    def _check_backlog(self, count: int) -> None:
+        if count > (limit := self._settings.max_buffered_events):
             where = spell("max_buffered_events")
             self.stop(
                 Code.OVERLOADED, f"more than {limit} events are waiting for the client, the limit of {where}"
@@ -114,15 +129,19 @@ class RunningTurn:
 def _ignore(event: Event) -> None: ...
 
 
-def _joined(events: list[Event]) -> list[Event]:
+def ending(last: Final | Error) -> list[Event]:
+    return [*last.approvals, last] if isinstance(last, Final) else [last]
+
+
+def joined(events: list[Event]) -> list[Event]:
     """Make one frame of neighbouring tokens."""
-    joined: list[Event] = []
+    frames: list[Event] = []
     for origin, group in groupby(events, lambda each: each.origin if type(each) is Token else None):
         if origin is None:
-            joined += group
+            frames += group
         else:
-            joined.append(Token(origin=origin, text="".join(each.text for each in group)))  # type: ignore[union-attr]
-    return joined
+            frames.append(Token(origin=origin, text="".join(each.text for each in group)))  # type: ignore[union-attr]
+    return frames
 
 
 def _log(turn: Turn, error: TurnError) -> None:

@@ -3,30 +3,39 @@
 import asyncio
 import builtins
 import logging
+import secrets
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
+from dataclasses import replace
+from functools import partial
 from typing import Self
 
 from neuro_net.config.registry import Entry
 from neuro_net.config.schema import NetworkSpec
 from neuro_net.config.settings import Settings, spell
 from neuro_net.context import ANONYMOUS, Caller
-from neuro_net.descriptions import NetworkInfo, NodeInfo
+from neuro_net.descriptions import NetworkInfo, NodeInfo, Session, SessionPage
 from neuro_net.errors import Code, Problem, TurnError
-from neuro_net.events import Error, Event, Final, Turn
+from neuro_net.events import Error, Event, Turn
 from neuro_net.runtime.network import CompiledNetwork
-from neuro_net.runtime.run import Resources, Run
+from neuro_net.runtime.run import Resources
 from neuro_net.runtime.threads import Threads
-from neuro_net.runtime.turn import take_turn
 from neuro_net.service.catalog import Catalog, errors_in
+from neuro_net.service.checking import check_turn
 from neuro_net.service.describing import connectivity, describe
 from neuro_net.service.directory import CallerDirectory
+from neuro_net.service.leases import Leases
+from neuro_net.service.recording import Recorder, Recordings
 from neuro_net.service.reservations import Reservations
 from neuro_net.service.running import CLEAN_UP_SECONDS, RunningTurn
+from neuro_net.service.sessions.archive import Archive
+from neuro_net.service.sessions.histories import Histories
+from neuro_net.service.sessions.holding import Holds
+from neuro_net.service.sessions.records import Records
+from neuro_net.service.sessions.turns import Turns
 from neuro_net.service.stamps import stamps
-from neuro_net.stores import open_store
-from neuro_net.stores.vault import Vault
+from neuro_net.service.upkeep import store_for, sweep_for_ever
 
 log = logging.getLogger(__name__)
 
@@ -44,6 +53,11 @@ class Service:
         self._retiring: set[asyncio.Task[None]] = set()
         self._draining = False
         self._reservations = Reservations(resources)
+        self._leases = Leases(resources.store)
+        self._recordings = Recordings(resources, self._leases)
+        holds, histories = Holds(Records(resources), self._leases), Histories(resources.store)
+        self._take = Turns(holds, histories).take
+        self._archive = Archive(holds, histories)
 
     @classmethod
     @asynccontextmanager
@@ -51,20 +65,27 @@ class Service:
         """Load the registry, and keep it up to date. Raises ConfigError if there is none."""
         catalog = catalog or await asyncio.to_thread(Catalog.load, settings)
         root = catalog.project.root
-        store, vault = open_store(settings.store, root), Vault(settings.secret_key, settings.store, root)
+        store, vault = await asyncio.to_thread(store_for, settings, catalog.registry)
+        try:
+            await store.check()
+        except BaseException:
+            await store.aclose()
+            raise
         resources = Resources(
             settings, catalog.project.models, Threads(settings.max_threads), store, vault, root
         )
         service = cls(resources, catalog)
         _announce(service._catalog, None)
         await _start(_networks(catalog))
-        watcher = asyncio.create_task(service._watch())
+        chores = [asyncio.create_task(each) for each in (service._watch(), sweep_for_ever(store))]
         try:
             yield service
         finally:
-            watcher.cancel()
+            for task in chores:
+                task.cancel()
             await service.drain(0)
-            await asyncio.wait([watcher])
+            await asyncio.wait(chores)
+            await service._leases.aclose()
             for task in service._retiring:
                 task.cancel()
             await asyncio.gather(*service._retiring, return_exceptions=True)
@@ -81,7 +102,7 @@ class Service:
             name: errors_in(each.problems) for name, each in self._catalog.served.items() if not each.network
         }
 
-    async def list(self) -> builtins.list[NetworkInfo]:
+    async def list(self, caller: Caller = ANONYMOUS) -> builtins.list[NetworkInfo]:
         return [
             describe(each.network)
             for each in self._catalog.served.values()
@@ -104,18 +125,65 @@ class Service:
         return [*connectivity(await self._directory(caller).find(name))]
 
     async def stream(self, turn: Turn, caller: Caller = ANONYMOUS) -> AsyncGenerator[Event, None]:
-        """Yield the turn's events, ending in one Final or Error. Closing the stream cancels the work."""
-        if refusal := self._refusal(turn):
+        """Yield the turn's events, ending in one Final or Error. Closing the stream cancels the work.
+
+        A turn with a request id goes on instead, so that its client can come back.
+        """
+        try:
+            if turn.request_id is None:
+                check_turn(turn)
+                running = self._launch(turn, caller, None)
+            else:
+                await self.start(turn, caller)
+        except TurnError as refusal:
             yield Error.of(refusal)
             return
-        running = RunningTurn(turn, caller, self._resources, self._directory(caller), _take_turn)
-        self._turns.add(running)
-        running.task.add_done_callback(lambda _: self._turns.discard(running))
+        if turn.request_id is not None:
+            async with aclosing(self.rejoin(turn.request_id, 0, caller)) as events:
+                async for event in events:
+                    yield event
+            return
         try:
             async for event in running.events():
                 yield event
         finally:
             running.stop(Code.CANCELLED, "the client hung up")
+
+    async def start(self, turn: Turn, caller: Caller = ANONYMOUS) -> str:
+        """Begin a turn without waiting for it, and return the request id with which to rejoin it."""
+        check_turn(turn)
+        self._check_room()
+        request_id = secrets.token_hex(16) if turn.request_id is None else turn.request_id
+        turn = replace(turn, request_id=request_id)
+        await self._recordings.start(turn, caller, partial(self._launch, turn, caller))
+        return request_id
+
+    async def rejoin(
+        self, request_id: str, cursor: int | None = 0, caller: Caller = ANONYMOUS
+    ) -> AsyncGenerator[Event, None]:
+        """Yield a recorded turn's events after the cursor, and its Final or Error whatever the cursor."""
+        try:
+            async with aclosing(self._recordings.follow(request_id, cursor or 0, caller)) as events:
+                async for event in events:
+                    yield event
+        except TurnError as error:
+            yield Error.of(error)
+
+    async def sessions(
+        self, caller: Caller = ANONYMOUS, *, after: str | None = None, limit: int = 100
+    ) -> SessionPage:
+        return await self._archive.page(caller, after, limit)
+
+    async def session(self, id: str, caller: Caller = ANONYMOUS) -> Session:
+        return await self._archive.read(id, caller)
+
+    async def delete_session(self, id: str, caller: Caller = ANONYMOUS) -> None:
+        """Its running turn is cancelled, and its approvals and recorded turns go with it."""
+        await self._archive.delete(id, caller)
+
+    async def expire_sessions(self, older_than: float, caller: Caller = ANONYMOUS) -> int:
+        """Delete the sessions that have been idle for that many seconds. Returns how many."""
+        return await self._archive.expire(older_than, caller)
 
     async def drain(self, grace: float) -> None:
         """Refuse new turns, give running ones the grace, and cancel the rest."""
@@ -124,22 +192,27 @@ class Service:
         for running in self._turns:
             running.stop(Code.UNAVAILABLE, "the server is shutting down")
         await _finishing(self._turns, CLEAN_UP_SECONDS + 0.1)
+        if self._recordings.tasks:
+            await asyncio.wait(self._recordings.tasks, timeout=1)
         await self._resources.background.drain(max(ends_at - time.monotonic(), BACKGROUND_GRACE_SECONDS))
 
     def _directory(self, caller: Caller) -> CallerDirectory:
         return CallerDirectory(self._catalog, self._reservations, caller)
 
-    def _refusal(self, turn: Turn) -> TurnError | None:
+    def _launch(self, turn: Turn, caller: Caller, recorder: Recorder | None) -> RunningTurn:
+        self._check_room()
+        work = partial(self._take, recorder)
+        running = RunningTurn(turn, caller, self._resources, self._directory(caller), work)
+        self._turns.add(running)
+        running.task.add_done_callback(lambda _: self._turns.discard(running))
+        return running
+
+    def _check_room(self) -> None:
         if self._draining:
-            return TurnError(Code.UNAVAILABLE, "the server is shutting down", retry_after=1)
+            raise TurnError(Code.UNAVAILABLE, "the server is shutting down", retry_after=1)
         if len(self._turns) >= (limit := self.settings.max_turns):
             message = f"{limit} turns are running, the limit of {spell('max_turns')}"
-            return TurnError(Code.OVERLOADED, message, retry_after=1)
-        if not isinstance(turn.text, str) or not turn.text.strip():
-            return TurnError(Code.INVALID_REQUEST, "text: the message is empty")
-        if not isinstance(turn.sly_data, dict):
-            return TurnError(Code.INVALID_REQUEST, "sly_data: it must be an object")
-        return None
+            raise TurnError(Code.OVERLOADED, message, retry_after=1)
 
     async def _watch(self) -> None:
         while self.settings.reload:
@@ -168,11 +241,6 @@ class Service:
             await _finishing(self._turns, None)
         finally:
             await _close(networks)
-
-
-async def _take_turn(run: Run) -> Final:
-    network = await run.directory.find(run.turn.network)
-    return (await take_turn(network, run, run.turn.chat_context)).final
 
 
 async def _finishing(turns: set[RunningTurn], seconds: float | None) -> None:

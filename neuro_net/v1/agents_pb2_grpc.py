@@ -55,6 +55,36 @@ class AgentsStub:
                 request_serializer=neuro__net_dot_v1_dot_agents__pb2.ChatRequest.SerializeToString,
                 response_deserializer=neuro__net_dot_v1_dot_agents__pb2.ChatEvent.FromString,
                 _registered_method=True)
+        self.Start = channel.unary_unary(
+                '/neuro_net.v1.Agents/Start',
+                request_serializer=neuro__net_dot_v1_dot_agents__pb2.StartRequest.SerializeToString,
+                response_deserializer=neuro__net_dot_v1_dot_agents__pb2.StartResponse.FromString,
+                _registered_method=True)
+        self.Rejoin = channel.unary_stream(
+                '/neuro_net.v1.Agents/Rejoin',
+                request_serializer=neuro__net_dot_v1_dot_agents__pb2.RejoinRequest.SerializeToString,
+                response_deserializer=neuro__net_dot_v1_dot_agents__pb2.ChatEvent.FromString,
+                _registered_method=True)
+        self.ListSessions = channel.unary_unary(
+                '/neuro_net.v1.Agents/ListSessions',
+                request_serializer=neuro__net_dot_v1_dot_agents__pb2.ListSessionsRequest.SerializeToString,
+                response_deserializer=neuro__net_dot_v1_dot_agents__pb2.SessionPage.FromString,
+                _registered_method=True)
+        self.GetSession = channel.unary_unary(
+                '/neuro_net.v1.Agents/GetSession',
+                request_serializer=neuro__net_dot_v1_dot_agents__pb2.GetSessionRequest.SerializeToString,
+                response_deserializer=neuro__net_dot_v1_dot_agents__pb2.Session.FromString,
+                _registered_method=True)
+        self.DeleteSession = channel.unary_unary(
+                '/neuro_net.v1.Agents/DeleteSession',
+                request_serializer=neuro__net_dot_v1_dot_agents__pb2.DeleteSessionRequest.SerializeToString,
+                response_deserializer=neuro__net_dot_v1_dot_agents__pb2.DeleteSessionResponse.FromString,
+                _registered_method=True)
+        self.ExpireSessions = channel.unary_unary(
+                '/neuro_net.v1.Agents/ExpireSessions',
+                request_serializer=neuro__net_dot_v1_dot_agents__pb2.ExpireSessionsRequest.SerializeToString,
+                response_deserializer=neuro__net_dot_v1_dot_agents__pb2.ExpireSessionsResponse.FromString,
+                _registered_method=True)
 
 
 class AgentsServicer:
@@ -85,6 +115,50 @@ class AgentsServicer:
     def Chat(self, request, context):
         """Runs one turn. The last event is a `final`, with status OK, or an `error`, with the matching status.
         The call's deadline is the turn's timeout, and cancelling the call cancels the turn.
+        A turn with a `request_id` goes on when its call is cancelled.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Start(self, request, context):
+        """Begins a turn, and returns as soon as it is on record.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Rejoin(self, request, context):
+        """Sends the events of a turn with a request id, from a cursor on, and ends as Chat does.
+        The last event is sent whatever the cursor.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListSessions(self, request, context):
+        """Lists the caller's sessions, the last used first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetSession(self, request, context):
+        """Reads one session.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteSession(self, request, context):
+        """Deletes a session with its approvals and recorded turns, and cancels its running turn.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ExpireSessions(self, request, context):
+        """Deletes the caller's sessions that have been idle for a time.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -112,6 +186,36 @@ def add_AgentsServicer_to_server(servicer, server):
                     servicer.Chat,
                     request_deserializer=neuro__net_dot_v1_dot_agents__pb2.ChatRequest.FromString,
                     response_serializer=neuro__net_dot_v1_dot_agents__pb2.ChatEvent.SerializeToString,
+            ),
+            'Start': grpc.unary_unary_rpc_method_handler(
+                    servicer.Start,
+                    request_deserializer=neuro__net_dot_v1_dot_agents__pb2.StartRequest.FromString,
+                    response_serializer=neuro__net_dot_v1_dot_agents__pb2.StartResponse.SerializeToString,
+            ),
+            'Rejoin': grpc.unary_stream_rpc_method_handler(
+                    servicer.Rejoin,
+                    request_deserializer=neuro__net_dot_v1_dot_agents__pb2.RejoinRequest.FromString,
+                    response_serializer=neuro__net_dot_v1_dot_agents__pb2.ChatEvent.SerializeToString,
+            ),
+            'ListSessions': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListSessions,
+                    request_deserializer=neuro__net_dot_v1_dot_agents__pb2.ListSessionsRequest.FromString,
+                    response_serializer=neuro__net_dot_v1_dot_agents__pb2.SessionPage.SerializeToString,
+            ),
+            'GetSession': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetSession,
+                    request_deserializer=neuro__net_dot_v1_dot_agents__pb2.GetSessionRequest.FromString,
+                    response_serializer=neuro__net_dot_v1_dot_agents__pb2.Session.SerializeToString,
+            ),
+            'DeleteSession': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteSession,
+                    request_deserializer=neuro__net_dot_v1_dot_agents__pb2.DeleteSessionRequest.FromString,
+                    response_serializer=neuro__net_dot_v1_dot_agents__pb2.DeleteSessionResponse.SerializeToString,
+            ),
+            'ExpireSessions': grpc.unary_unary_rpc_method_handler(
+                    servicer.ExpireSessions,
+                    request_deserializer=neuro__net_dot_v1_dot_agents__pb2.ExpireSessionsRequest.FromString,
+                    response_serializer=neuro__net_dot_v1_dot_agents__pb2.ExpireSessionsResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -223,6 +327,168 @@ class Agents:
             '/neuro_net.v1.Agents/Chat',
             neuro__net_dot_v1_dot_agents__pb2.ChatRequest.SerializeToString,
             neuro__net_dot_v1_dot_agents__pb2.ChatEvent.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Start(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/neuro_net.v1.Agents/Start',
+            neuro__net_dot_v1_dot_agents__pb2.StartRequest.SerializeToString,
+            neuro__net_dot_v1_dot_agents__pb2.StartResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Rejoin(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/neuro_net.v1.Agents/Rejoin',
+            neuro__net_dot_v1_dot_agents__pb2.RejoinRequest.SerializeToString,
+            neuro__net_dot_v1_dot_agents__pb2.ChatEvent.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListSessions(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/neuro_net.v1.Agents/ListSessions',
+            neuro__net_dot_v1_dot_agents__pb2.ListSessionsRequest.SerializeToString,
+            neuro__net_dot_v1_dot_agents__pb2.SessionPage.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetSession(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/neuro_net.v1.Agents/GetSession',
+            neuro__net_dot_v1_dot_agents__pb2.GetSessionRequest.SerializeToString,
+            neuro__net_dot_v1_dot_agents__pb2.Session.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteSession(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/neuro_net.v1.Agents/DeleteSession',
+            neuro__net_dot_v1_dot_agents__pb2.DeleteSessionRequest.SerializeToString,
+            neuro__net_dot_v1_dot_agents__pb2.DeleteSessionResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ExpireSessions(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/neuro_net.v1.Agents/ExpireSessions',
+            neuro__net_dot_v1_dot_agents__pb2.ExpireSessionsRequest.SerializeToString,
+            neuro__net_dot_v1_dot_agents__pb2.ExpireSessionsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from neuro_net.descriptions import NetworkInfo, NodeInfo
+from neuro_net.descriptions import NetworkInfo, NodeInfo, Session, SessionInfo, SessionPage
 from neuro_net.errors import Code
-from neuro_net.events import Error, Event, Token, Turn, Usage
+from neuro_net.events import Approval, Decision, Error, Event, Token, Turn, Usage
 from neuro_net.transports.grpc.codec import decode, decode_event, encode, encode_event
 from neuro_net.transports.grpc.status import STATUSES
 from neuro_net.v1 import agents_pb2 as pb
@@ -33,6 +33,7 @@ usages = st.builds(Usage, counts, counts, counts, counts, numbers, shares, share
 BY_TYPE = {
     str: texts,
     str | None: st.none() | texts,
+    int | None: st.none() | st.integers(1, 2**62),
     float: numbers,
     float | None: st.none() | numbers,
     tuple[str, ...]: names,
@@ -49,7 +50,11 @@ def filled(cls, **fixed):
         Turn.__annotations__["chat_context"]: st.none() | objects,
     }
     known = BY_TYPE | json
-    varied = {f.name: known[f.type] if f.type in known else st.from_type(f.type) for f in fields(cls)}
+    varied = {
+        f.name: known[f.type] if f.type in known else st.from_type(f.type)
+        for f in fields(cls)
+        if f.name not in fixed
+    }
     return st.builds(cls, **varied | fixed)
 
 
@@ -57,6 +62,11 @@ def over_the_wire(message):
     return type(message).FromString(message.SerializeToString())
 
 
+def several(strategy):
+    return st.lists(strategy, max_size=2).map(tuple)
+
+
+BY_TYPE[tuple[Approval, ...]] = several(filled(Approval, instances=st.just(()), cursor=st.none()))
 quick = settings(derandomize=True, max_examples=25, deadline=None, database=None)
 
 
@@ -72,7 +82,9 @@ def test_every_event_crosses_unchanged(cls, data):
 @pytest.mark.parametrize(
     ("strategy", "kind"),
     [
-        (filled(Turn, timeout=st.none()), pb.ChatRequest),
+        (filled(Turn, timeout=st.none(), decisions=several(filled(Decision))), pb.ChatRequest),
+        (filled(Session, messages=several(objects)), pb.Session),
+        (filled(SessionPage, sessions=several(filled(SessionInfo))), pb.SessionPage),
         (filled(NetworkInfo), pb.NetworkInfo),
         (filled(NodeInfo), pb.NodeInfo),
     ],

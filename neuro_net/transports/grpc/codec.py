@@ -11,9 +11,9 @@ from typing import Any, NamedTuple, TypeVar, get_args
 from google.protobuf.message import Message
 
 from neuro_net import jsonish
-from neuro_net.descriptions import NetworkInfo, NodeInfo
+from neuro_net.descriptions import NetworkInfo, NodeInfo, Session, SessionInfo, SessionPage
 from neuro_net.errors import Code, TurnError
-from neuro_net.events import Event, Json, Turn, Usage
+from neuro_net.events import Decision, Event, Json, Turn, Usage
 from neuro_net.v1 import agents_pb2 as pb
 
 M = TypeVar("M", bound=Message)
@@ -21,7 +21,8 @@ Descriptor = Any  # Each of protobuf's back ends has its own classes.
 
 _CLASSES: dict[str, Any] = {
     "ChatRequest": Turn,
-    **{each.__name__: each for each in (NetworkInfo, NodeInfo, Usage, *get_args(Event))},
+    **{each.__name__: each for each in (NetworkInfo, NodeInfo, Session, SessionInfo, SessionPage)},
+    **{each.__name__: each for each in (Decision, Usage, *get_args(Event))},
 }
 _EVENT_BODIES = {
     each.name: each.message_type for each in pb.ChatEvent.DESCRIPTOR.oneofs_by_name["event"].fields
@@ -44,7 +45,7 @@ def decode(message: Message, **others: Any) -> Any:
 
 def encode_event(event: Event) -> pb.ChatEvent:
     body: Json = {event.type: _to_fields(_EVENT_BODIES[event.type], event)}
-    return pb.ChatEvent(origin=event.origin, instances=event.instances, **body)
+    return pb.ChatEvent(origin=event.origin, instances=event.instances, cursor=event.cursor, **body)
 
 
 def decode_event(message: pb.ChatEvent) -> Event | None:
@@ -52,7 +53,10 @@ def decode_event(message: pb.ChatEvent) -> Event | None:
     if (kind := message.WhichOneof("event")) is None:
         return None
     event: Event = decode(
-        getattr(message, kind), origin=tuple(message.origin), instances=tuple(message.instances)
+        getattr(message, kind),
+        origin=tuple(message.origin),
+        instances=tuple(message.instances),
+        cursor=message.cursor or None,
     )
     return event
 
@@ -95,8 +99,8 @@ def _plan(descriptor: Descriptor) -> tuple[_Field, ...]:
 
 def _converters(field: Descriptor) -> tuple[Callable[[Any], Any], Callable[[Any], Any]]:
     """Return the functions that write a field and read it."""
-    if field.name.endswith("_json"):
-        return partial(_write_object, field.name), partial(_read_object, field.name)
+    write: Callable[[Any], Any]
+    read: Callable[[Any], Any]
     inner = field.message_type
     if inner and inner.GetOptions().map_entry:
         write, read = _converters(inner.fields_by_name["value"])
@@ -104,7 +108,9 @@ def _converters(field: Descriptor) -> tuple[Callable[[Any], Any], Callable[[Any]
             lambda held: {key: write(value) for key, value in held.items()},
             lambda sent: {key: read(sent[key]) for key in sorted(sent)},
         )
-    if inner:
+    if field.name.endswith("_json"):
+        write, read = partial(_write_object, field.name), partial(_read_object, field.name)
+    elif inner:
         write, read = partial(_to_fields, inner), decode
     elif field.type == field.TYPE_STRING:
         write, read = utf8, read_code if field.full_name == "neuro_net.v1.Error.code" else _same

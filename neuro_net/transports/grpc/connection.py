@@ -17,7 +17,7 @@ from google.protobuf.message import Message
 from neuro_net.config.settings import Settings
 from neuro_net.errors import Code, ConfigError, TurnError
 from neuro_net.transports.grpc.status import error_of
-from neuro_net.v1.agents_pb2 import ChatEvent, ChatRequest
+from neuro_net.v1.agents_pb2 import ChatEvent
 from neuro_net.v1.agents_pb2_grpc import AgentsStub
 
 Tls = bool | str | os.PathLike[str]
@@ -53,16 +53,16 @@ class Connection:
         self._stub: Any = None
         self._connecting = threading.Lock()
 
-    async def ask(self, method: str, request: Message) -> Any:
+    async def ask(self, method: str, request: Message, timeout: float | None = _ASK_SECONDS) -> Any:
         with self._calling() as stub:
-            call = getattr(stub, method)(request, timeout=_ASK_SECONDS, metadata=self._metadata)
+            call = getattr(stub, method)(request, timeout=timeout, metadata=self._metadata)
             return await self._result(call)
 
-    async def chat(self, request: ChatRequest, timeout: float | None) -> AsyncGenerator[ChatEvent]:
+    async def stream(self, method: str, request: Message, timeout: float | None) -> AsyncGenerator[ChatEvent]:
         if timeout is not None:
             timeout = min(timeout, _LONGEST_SECONDS)
         with self._calling() as stub:
-            call = stub.Chat(request, timeout=timeout, metadata=self._metadata)
+            call = getattr(stub, method)(request, timeout=timeout, metadata=self._metadata)
             try:
                 async for message in self._messages(call):
                     yield message

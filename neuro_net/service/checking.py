@@ -1,0 +1,40 @@
+"""Refuses a turn that makes no sense, before any work is done for it."""
+
+from typing import get_args
+
+from neuro_net.errors import Code, TurnError
+from neuro_net.events import Decision, Overlap, Turn
+from neuro_net.runtime.history import read_context
+
+
+def check_turn(turn: Turn) -> None:
+    if fault := _fault_in(turn):
+        raise TurnError(Code.INVALID_REQUEST, fault)
+    if turn.session_id is not None and turn.chat_context:  # Before the message rejects what is pending.
+        read_context(turn.chat_context)
+
+
+def _fault_in(turn: Turn) -> str | None:
+    if not isinstance(turn.sly_data, dict):
+        return "sly_data: it must be an object"
+    if turn.overlap is not None and turn.overlap not in get_args(Overlap):
+        return f"overlap: it must be one of {', '.join(get_args(Overlap))}"
+    if not turn.decisions:
+        return None if isinstance(turn.text, str) and turn.text.strip() else "text: the message is empty"
+    if turn.text:
+        return "text: a turn has a message or decisions, not both"
+    if not (isinstance(turn.decisions, list | tuple) and all(map(_is_decision, turn.decisions))):
+        return "decisions: each must be a Decision, with `approve` true or false and `args` an object"
+    if len({each.id for each in turn.decisions}) < len(turn.decisions):
+        return "decisions: an approval is answered twice"
+    return None
+
+
+def _is_decision(value: object) -> bool:
+    return (
+        isinstance(value, Decision)
+        and isinstance(value.id, str)
+        and isinstance(value.approve, bool)
+        and isinstance(value.args, dict | None)
+        and isinstance(value.text, str)
+    )

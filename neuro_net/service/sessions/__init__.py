@@ -1,0 +1,1 @@
+"""Conversations that the server keeps, and the approvals that they wait for."""

@@ -1,0 +1,30 @@
+"""Names a session after its first exchange."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from langchain_core.language_models import BaseChatModel
+
+from neuro_net.runtime.history import text_of
+from neuro_net.service.sessions.histories import Messages
+from neuro_net.service.sessions.records import Records, Stored
+from neuro_net.stores.base import Conflict
+
+MAX_TITLE = 80
+_EXCERPT = 1000
+_INSTRUCTIONS = (
+    "Write a title of at most six words for the conversation below, in its language. "
+    "Reply with the title alone."
+)
+
+
+async def give_title(records: Records, session: Stored, model: BaseChatModel, messages: Messages) -> None:
+    """It reads the stored history, which has been through the middleware, and not what the client sent."""
+    said = [each for each in messages if each["role"] != "tool" and each["text"]][:4]
+    excerpt = "\n".join(f"{each['role']}: {each['text'][:_EXCERPT]}" for each in said)
+    reply = await model.ainvoke([("system", _INSTRUCTIONS), ("user", excerpt)])
+    title = " ".join(text_of(reply).split()).strip("\"'“”*#. ")[:MAX_TITLE]
+    while (now := await records.read(session.key)) and now.head.uid == session.head.uid:
+        with suppress(Conflict):
+            await records.store.write(records.put(now, replace(now.head, title=now.head.title or title)))
+            return

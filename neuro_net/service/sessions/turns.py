@@ -1,0 +1,142 @@
+"""Takes a turn: with no store, or on a session, which is committed before the client hears the answer."""
+
+import secrets
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from functools import partial
+
+from neuro_net.errors import Code, TurnError
+from neuro_net.events import Final, Json, Overlap, Progress
+from neuro_net.runtime.network import CompiledNetwork
+from neuro_net.runtime.run import Run
+from neuro_net.runtime.turn import Memory, Outcome, Pause, take_turn
+from neuro_net.service.naming import id_in, own_key
+from neuro_net.service.recording import Recorder
+from neuro_net.service.running import RunningTurn
+from neuro_net.service.sessions.histories import Histories
+from neuro_net.service.sessions.holding import Hold, Holds
+from neuro_net.service.sessions.records import missing
+from neuro_net.service.sessions.titles import give_title
+from neuro_net.service.sessions.visit import Visit, not_waiting
+from neuro_net.stores.base import Key
+
+
+class Turns:
+    def __init__(self, holds: Holds, histories: Histories) -> None:
+        self._holds = holds
+        self._records = holds.records
+        self._histories = histories
+
+    async def take(self, recorder: Recorder | None, running: RunningTurn) -> Final:
+        run, turn = running.run, running.run.turn
+        if turn.session_id is not None or turn.decisions:
+            return await self._in_session(running, recorder)
+        network = await run.directory.find(turn.network)
+        if recorder:
+            recorder.worked = True
+        outcome = await _work(running, network, turn.chat_context)
+        if outcome.pause is None:
+            if recorder:
+                await recorder.finish(outcome.final)
+            return outcome.final
+        key = own_key(run.caller, "session", secrets.token_hex(8))
+        async with self._visit(key, network, "queue", running, recorder) as (hold, visit):
+            return await self._commit(run, network, hold, visit, outcome, turn.chat_context, recorder)
+
+    async def _in_session(self, running: RunningTurn, recorder: Recorder | None) -> Final:
+        run, turn = running.run, running.run.turn
+        key, name = await self._locate(run)
+        network = await run.directory.find(name)
+        overlap = turn.overlap or network.spec.overlap
+        if turn.decisions and overlap == "replace":  # Or answering twice would cut the approved call short.
+            overlap = "queue"
+        async with self._visit(key, network, overlap, running, recorder) as (hold, visit):
+            await visit.load()
+            run.conversation, pause, rejected = hold.stored.head.uid, None, ()
+            if turn.decisions:
+                pause, messages = await visit.claim(turn.decisions)
+                context = {"messages": messages}
+            else:
+                if turn.chat_context and visit.messages:
+                    message = "chat_context: the session has a history of its own, so leave this out"
+                    raise TurnError(Code.INVALID_REQUEST, message)
+                rejected = await _reject_pending(run, visit)
+                context = turn.chat_context or {"messages": visit.messages}
+            if recorder:
+                recorder.worked = True
+            outcome = await _work(running, network, context, visit.memory, pause)
+            outcome = replace(outcome, final=replace(outcome.final, rejected=rejected))
+            return await self._commit(run, network, hold, visit, outcome, context, recorder)
+
+    async def _locate(self, run: Run) -> tuple[Key, str]:
+        """The turn's session and network, from whichever ids it gives."""
+        turn, id = run.turn, run.turn.session_id
+        if turn.decisions:
+            approval = turn.decisions[0].id
+            record = await self._records.store.get(own_key(run.caller, "approval", approval))
+            if record is None or id not in (None, found := record.value.decode(errors="replace")):
+                raise not_waiting(approval)
+            id = found
+        key = own_key(run.caller, "session", id)  # type: ignore[arg-type]
+        if turn.network:
+            return key, turn.network
+        if (stored := await self._records.read(key)) is None:
+            raise missing(key)
+        return key, stored.head.network
+
+    @asynccontextmanager
+    async def _visit(
+        self,
+        key: Key,
+        network: CompiledNetwork,
+        overlap: Overlap,
+        running: RunningTurn,
+        recorder: Recorder | None,
+    ) -> AsyncIterator[tuple[Hold, Visit]]:
+        if recorder:
+            recorder.session = key.id
+        async with self._holds.hold(key, network.spec.name, overlap, running.stop) as hold:
+            yield hold, Visit(hold, self._records, self._histories, network.spec.save_messages)
+
+    async def _commit(
+        self,
+        run: Run,
+        network: CompiledNetwork,
+        hold: Hold,
+        visit: Visit,
+        outcome: Outcome,
+        context: Json | None,
+        recorder: Recorder | None,
+    ) -> Final:
+        final = replace(outcome.final, session_id=id_in(hold.stored.key))
+        if run.turn.session_id is not None and network.spec.save_messages:
+            final = replace(final, chat_context={})
+        began_from = context.get("messages", []) if context else []
+        await visit.commit(outcome, began_from, partial(recorder.write, final) if recorder else None)
+        if network.spec.auto_title and visit.messages and not (hold.stored.head.title or outcome.pause):
+            job = partial(give_title, self._records, hold.stored, network.front_man.model, visit.messages)
+            run.resources.background.start(job, lambda error: f"no title was made ({type(error).__name__})")
+        return final
+
+
+async def _work(
+    running: RunningTurn,
+    network: CompiledNetwork,
+    context: Json | None,
+    memory: Memory | None = None,
+    pause: Pause | None = None,
+) -> Outcome:
+    async with running.run.closing:
+        outcome = await take_turn(network, running.run, context, memory, pause)
+    running.settle()
+    return outcome
+
+
+async def _reject_pending(run: Run, visit: Visit) -> tuple[str, ...]:
+    if not (rejected := await visit.reject_pending()):
+        return ()
+    ids, tools = [each.id for each in rejected], ", ".join(each.tool for each in rejected)
+    text = f"The new message rejects what was waiting for approval: {tools}."
+    run.emit(Progress(text=text, structure={"rejected": ids}))
+    return tuple(ids)
