@@ -26,22 +26,11 @@ FILES = {
         }
         agents = [
           { name = forecaster, instructions = "Use the tool to get the weather, then answer in one sentence."
-            tools = [get_weather], allow.to_upstream.sly_data = [asked]
-            middleware = [{ class = coded_tools.weather.ToolFirst }] }
+            tools = [get_weather], allow.to_upstream.sly_data = [asked] }
           { name = get_weather, class = weather.get_weather }
         ]""",
     "coded_tools/weather.py": '''
-        from langchain.agents.middleware import AgentMiddleware
         from neuro_net import tool
-
-        class ToolFirst(AgentMiddleware):
-            """A very small model calls a tool only when it must."""
-
-            streams = True
-
-            async def awrap_model_call(self, request, handler):
-                is_first = len(request.messages) == 1
-                return await handler(request.override(tool_choice="required") if is_first else request)
 
         @tool
         def get_weather(city: str, sly_data) -> str:
@@ -51,13 +40,28 @@ FILES = {
     ''',
 }
 
+# A very small model calls a tool only after an example.
+EXAMPLE = {
+    "messages": [
+        {"role": "user", "text": "What is the weather in Rome?"},
+        {
+            "role": "assistant",
+            "text": "",
+            "tool_calls": [{"id": "a", "name": "get_weather", "args": {"city": "Rome"}}],
+        },
+        {"role": "tool", "text": "It is 25 degrees and sunny in Rome.", "tool_call_id": "a"},
+        {"role": "assistant", "text": "It is 25 degrees and sunny in Rome."},
+    ]
+}
+
 
 async def test_a_real_model_calls_a_tool_and_streams_its_answer(project, monkeypatch):
     monkeypatch.setattr(socket, "getaddrinfo", RESOLVE)
     project.write(FILES)
     settings = Settings.load(registry=str(project.registries), grpc_port=0)
     async with Server.start(settings) as server, Client(server.grpc_address) as client:
-        *events, final = [event async for event in client.stream("weather", "What is the weather in Oslo?")]
+        stream = client.stream("weather", "What is the weather in Oslo?", chat_context=EXAMPLE)
+        *events, final = [event async for event in stream]
     tokens = [event.text for event in events if event.type == "token"]
     assert "oslo" in final.sly_data["asked"].lower()
     assert len(tokens) > 1

@@ -22,7 +22,7 @@ from neuro_net.transports.http.openapi import document, openapi_endpoint
 
 def make_app(endpoints: Sequence[Endpoint], settings: Settings, version: str) -> Starlette:
     endpoints = [*endpoints, openapi_endpoint("/openapi.json")]
-    forwarded = settings.forwarded_headers.replace(",", " ").split()
+    forwarded = [*settings.forwarded_headers.replace(",", " ").split(), "neuro-net-depth"]
 
     def identified(handler: Handler) -> Callable[[Request], Awaitable[ASGIApp]]:
         async def handle(request: Request) -> ASGIApp:

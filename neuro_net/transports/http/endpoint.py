@@ -25,3 +25,5 @@ class Endpoint:
     body: Any = None
     """The type of the JSON request, if there is one."""
     media_type: str = "application/json"
+    public: bool = False
+    """Needs no credential. Its handler's caller may do nothing."""
