@@ -92,7 +92,7 @@ async def test_tool_path_only(call):
 
     assert await call("orders.Tool", files) == "inside"
     assert await call("coded_tools.orders.Tool", files) == "inside"
-    with pytest.raises(ConfigError, match=r"cannot find 'stray\.Tool'.*--tool-path-only"):
+    with pytest.raises(ConfigError, match=r"stray\.Tool.*--tool-path-only"):
         await call("stray.Tool", files)
 
 
@@ -108,7 +108,7 @@ async def test_not_found_lists_what_was_tried(call):
         await call("orders.Tool", {})
 
     assert str(raised.value).endswith(
-        "cannot find 'orders.Tool' (tried orders.Tool, coded_tools.shop.front-desk.orders.Tool, "
+        "there is no module 'orders' (tried orders.Tool, coded_tools.shop.front-desk.orders.Tool, "
         "coded_tools.shop.orders.Tool, coded_tools.orders.Tool)"
     )
 

@@ -45,7 +45,7 @@ class ToolSearch:
         if others and not near:
             return others[-1]
         tried = ", ".join(f"{package}.{path}".lstrip(".") for package in packages)
-        reason = near[-1] if near else f"cannot find '{path}'"
+        reason = near[-1] if near else misses[0]
         limit = "; --tool-path-only rules out other modules" if self._only else ""
         raise ImportFailure(f"{reason} (tried {tried}{limit})", absent=True)
 
@@ -68,7 +68,7 @@ def _package(entry: str, project: Path) -> str:
     if not folder.is_dir() and all(part.isidentifier() for part in entry.split(".")):
         return entry
     # Its own name where it has one, so that tools that import each other share their modules.
-    for base in (Path(each).resolve() for each in (project, *sys.path)):
+    for base in (Path(each).resolve() for each in (str(project), *sys.path)):
         for place in (Path(os.path.normpath(project.resolve() / entry)), folder):
             parts = place.relative_to(base).parts if base in place.parents else ()
             if parts and "." not in "".join(parts) and _imports_from(parts[0], base):
