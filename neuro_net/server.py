@@ -20,6 +20,7 @@ from neuro_net.neuro_san import imports
 from neuro_net.neuro_san.wire import routes as neuro_san
 from neuro_net.service import Service
 from neuro_net.service.schedules import Scheduler
+from neuro_net.transports import a2a, agui, mcp, openai, rest
 from neuro_net.transports.grpc.listener import GrpcListener
 from neuro_net.transports.http.listener import HttpListener
 
@@ -30,9 +31,8 @@ else:
 
 log = logging.getLogger(__name__)
 
-_HTTP_PROTOCOLS = [
-    neuro_san.endpoints,
-]
+# REST is last, since its route for one network takes any path beneath /v1/agents.
+_HTTP_PROTOCOLS = [each.endpoints for each in (neuro_san, openai, mcp, a2a, agui, rest)]
 _SIGNALS = (signal.SIGTERM, signal.SIGINT)
 # What cancelled turns get for their clean-up, after the grace, before the process ends regardless.
 _CLEAN_UP_SECONDS = 5.0
