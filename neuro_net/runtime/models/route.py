@@ -3,8 +3,9 @@
 import asyncio
 import random
 import time
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -29,6 +30,10 @@ FIRST_DELAY = 0.5
 MAX_DELAY = 8.0
 MAX_RETRY_AFTER = 60.0
 """A provider that asks for a longer wait is not tried again in this call."""
+
+Interceptor = Callable[["Route", list[BaseMessage], Options], Awaitable[AIMessage]]
+interceptor: ContextVar[Interceptor | None] = ContextVar("interceptor", default=None)
+"""Takes every model call made in this context, so that a test can record it or answer it."""
 
 
 class Candidate:
@@ -146,6 +151,9 @@ class Route:
                 await candidate.warm(clients)
 
     async def call(self, messages: list[BaseMessage], options: Options) -> AIMessage:
+        return await (interceptor.get() or Route.send)(self, messages, options)
+
+    async def send(self, messages: list[BaseMessage], options: Options) -> AIMessage:
         """Try each model once. Then spend the retries on those whose failure may pass, soonest first."""
         host = current_host.get()
         supplied = host.sly_data.get("llm_config") if host else None
@@ -183,7 +191,7 @@ class Route:
                     ready_at[candidate] = time.monotonic() + _delay(failure, retries)
             else:
                 if host:
-                    _record(host, choice, reply)
+                    count_reply(host, choice, reply)
                 return reply
         raise _give_up(list(failures.values()))
 
@@ -206,7 +214,7 @@ def _delay(failure: Failure, retries: int) -> float:
     return min(FIRST_DELAY * 2.0 ** min(retries, 16), MAX_DELAY) * random.uniform(0.75, 1)
 
 
-def _record(host: ModelHost, choice: Choice, reply: AIMessage) -> None:
+def count_reply(host: ModelHost, choice: Choice, reply: AIMessage) -> None:
     usage = Usage()
     if counts := reply.usage_metadata:
         usage = Usage(
