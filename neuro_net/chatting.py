@@ -51,6 +51,6 @@ class Chatting(ABC):
         """Send one message and return the answer, or raise TurnError."""
         return await final_of(self.run(make_turn(network, text, options, tokens=False)))
 
-    async def decide(self, *decisions: Decision, **options: Unpack[TurnOptions]) -> Final:
+    async def decide(self, /, *answers: Decision, **options: Unpack[TurnOptions]) -> Final:
         """Answer approvals of one paused turn, and return what it comes to, or raise TurnError."""
-        return await self.chat("", "", **{**options, "decisions": decisions})
+        return await self.chat("", "", **{**options, "decisions": answers})

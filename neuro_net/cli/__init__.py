@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from neuro_net.cli import chat, listing, serve, validate
+from neuro_net.cli import chat, listing, serve, sessions, validate
 from neuro_net.cli.exits import Exit, print_problems
 from neuro_net.errors import ConfigError, Problem, TurnError
 
@@ -21,6 +21,7 @@ app.command("chat")(chat.chat)
 app.command("serve")(serve.serve)
 app.command("validate")(validate.validate)
 app.command("list")(listing.list_networks)
+app.add_typer(sessions.app, name="sessions")
 
 
 def print_version(asked: bool) -> None:

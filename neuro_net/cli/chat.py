@@ -1,19 +1,32 @@
 """`neuro-net chat`."""
 
 import os
+from dataclasses import dataclass
 from pathlib import Path
 from threading import Timer
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from neuro_net.cli.decisions import (
+    AnswerOption,
+    ApproveOption,
+    EditOption,
+    ReasonOption,
+    RejectOption,
+    read_decisions,
+)
 from neuro_net.cli.exits import Exit
+from neuro_net.cli.storing import StoreOption, chat_command, use_store
 from neuro_net.cli.target import ApiKeyOption, RegistryOption, ServerOption, Target, TlsCaOption, TlsOption
 from neuro_net.config.settings import PREFIX
-from neuro_net.errors import ConfigError
+from neuro_net.errors import Code, ConfigError, TurnError
 
 if TYPE_CHECKING:
-    from neuro_net.events import Json
+    from neuro_net.client import Client
+    from neuro_net.console.terminal import Terminal
+    from neuro_net.descriptions import Session
+    from neuro_net.events import Decision, Json
 
 _CLEAN_UP_SECONDS = 2.0
 
@@ -28,6 +41,14 @@ def chat(
     message: Annotated[
         str | None, typer.Option("--message", "-m", metavar="TEXT", help="Run this one turn, and leave.")
     ] = None,
+    session: Annotated[
+        str | None, typer.Option(metavar="ID", help="Continue this session, which is made if it is new.")
+    ] = None,
+    approve: ApproveOption = None,
+    reject: RejectOption = None,
+    reason: ReasonOption = None,
+    edit: EditOption = None,
+    answer: AnswerOption = None,
     sly_data: Annotated[
         str, typer.Option(metavar="JSON", help="An object for tools and middleware, hidden from models.")
     ] = "{}",
@@ -37,6 +58,7 @@ def chat(
         Path | None,
         typer.Option(metavar="FILE", envvar=PREFIX + "HISTORY", help="Keep what you type in this file."),
     ] = None,
+    store: StoreOption = None,
     tls: TlsOption = False,
     tls_ca: TlsCaOption = None,
     api_key: ApiKeyOption = None,
@@ -47,35 +69,20 @@ def chat(
     """
     import asyncio
 
-    from neuro_net.cli.choice import choose
-    from neuro_net.console.conversation import Conversation
-    from neuro_net.console.piped import chat_in_pipe
-    from neuro_net.console.screen import ScreenView
-    from neuro_net.console.terminal import Terminal, claim_terminal
-    from neuro_net.console.views import JsonView, View
+    from neuro_net.console.objects import parse_object
+    from neuro_net.console.terminal import claim_terminal
 
     target = Target(registry, server, tls_ca or tls, api_key)
-    given_sly_data = _parse_sly_data(sly_data)
-
-    async def converse(terminal: Terminal) -> Exit:
-        view = (JsonView if json else ScreenView if terminal.is_screen else View)(terminal)
-        interactive = message is None and isinstance(view, ScreenView) and os.isatty(0)
-        async with target.connect() as connection:
-            info = await choose(network, connection, terminal, may_ask=interactive)
-            if info is None:
-                return Exit.DONE
-            conversation = Conversation(connection.client, info.name, view, given_sly_data, trace)
-            if interactive:
-                from neuro_net.console.interactive import chat_at_terminal
-
-                await chat_at_terminal(conversation, info, history)
-                return Exit.DONE
-            failure = await (chat_in_pipe(conversation) if message is None else conversation.say(message))
-            return Exit.of(failure.code) if failure else Exit.DONE
+    decisions = read_decisions(approve or [], reject or [], reason, edit, answer)
+    if decisions and message is not None:
+        raise ConfigError("give -m or answers to approvals, not both")
+    use_store(target, store)
+    data, command = parse_object(sly_data, "--sly-data"), chat_command(target, store)
+    asked = _Asked(network, session, message, decisions, data, trace, json, history, command)
 
     with claim_terminal() as terminal:
         try:
-            code = asyncio.run(converse(terminal))
+            code = asyncio.run(_converse(asked, target, terminal))
         except KeyboardInterrupt:
             code = Exit.INTERRUPTED
     # Python would wait at exit for a cancelled tool that is still busy in its thread.
@@ -85,13 +92,65 @@ def chat(
     raise typer.Exit(code)
 
 
-def _parse_sly_data(text: str) -> "Json":
-    from neuro_net import jsonish
+@dataclass(frozen=True, repr=False)
+class _Asked:
+    network: str | None
+    session: str | None
+    message: str | None
+    decisions: "list[Decision]"
+    sly_data: "Json"
+    trace: bool
+    json: bool
+    history: Path | None
+    command: str
 
+
+async def _converse(asked: _Asked, target: Target, terminal: "Terminal") -> Exit:
+    from neuro_net.cli.choice import choose
+    from neuro_net.console.conversation import Conversation, new_session_id
+    from neuro_net.console.piped import chat_in_pipe
+    from neuro_net.console.screen import ScreenView
+    from neuro_net.console.views import JsonView, View
+
+    view = (JsonView if asked.json else ScreenView if terminal.is_screen else View)(terminal)
+    one_turn = asked.message is not None or bool(asked.decisions)
+    interactive = not one_turn and isinstance(view, ScreenView) and os.isatty(0)
+    session_id = new_session_id() if interactive and asked.session is None else asked.session
+    async with target.connect() as connection:
+        name, client = asked.network, connection.client
+        if not asked.decisions:  # An approval's id leads to its network.
+            resumed = await _existing(client, asked.session) if interactive or name is None else None
+            if resumed and name not in (None, resumed.network):
+                raise ConfigError(f"the session '{resumed.id}' is with the network '{resumed.network}'")
+            info = await choose(
+                resumed.network if resumed else name, connection, terminal, may_ask=interactive
+            )
+            if info is None:
+                return Exit.DONE
+            name = info.name
+        conversation = Conversation(
+            client, name or "", view, asked.sly_data, asked.trace, asked.command, session_id
+        )
+        if interactive:
+            from neuro_net.console.interactive import chat_at_terminal
+
+            assert info
+            await chat_at_terminal(conversation, info, resumed, asked.history)
+            return Exit.DONE
+        if one_turn:
+            failure = await conversation.say(asked.message or "", asked.decisions)
+        else:
+            failure = await chat_in_pipe(conversation)
+        if failure:
+            return Exit.of(failure.code)
+        conversation.tell_how_to_answer()
+        return Exit.WAITING if conversation.pending else Exit.DONE
+
+
+async def _existing(client: "Client", id: str | None) -> "Session | None":
     try:
-        value = jsonish.loads(os.fsencode(text))
-    except ValueError as error:
-        raise ConfigError(f"--sly-data is not JSON: {error}") from None
-    if not isinstance(value, dict):
-        raise ConfigError('--sly-data must be a JSON object, such as {"user": "kim"}')
-    return value
+        return None if id is None else await client.session(id)
+    except TurnError as error:
+        if error.code is not Code.NOT_FOUND:
+            raise
+        return None

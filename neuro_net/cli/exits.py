@@ -14,6 +14,7 @@ class Exit(IntEnum):
     DONE = 0
     FAILED = 1
     BAD_CONFIG = 2
+    WAITING = 3
     INTERRUPTED = 130
 
     @classmethod

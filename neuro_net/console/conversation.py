@@ -1,5 +1,8 @@
 """A conversation with one network, and the commands that steer it."""
 
+import secrets
+import shlex
+from collections.abc import Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, field
 
@@ -8,12 +11,14 @@ from rich.table import Table
 
 from neuro_net.client import Client
 from neuro_net.console.printable import one_line
-from neuro_net.console.views import View
-from neuro_net.events import Error, Final, Json, Usage
+from neuro_net.console.views import View, describe_approval
+from neuro_net.errors import TurnError
+from neuro_net.events import Approval, Decision, Error, Final, Json, Usage
 
 COMMANDS = {
     "/help": "Show this help.",
     "/new": "Start a new conversation.",
+    "/approvals": "Answer the approvals that are waiting.",
     "/trace": "Show or hide messages, tool calls and middleware.",
     "/usage": "Show this conversation's model calls, tokens and cost.",
     "/quit": "Leave.",
@@ -34,22 +39,30 @@ class Conversation:
     view: View
     given_sly_data: Json = field(repr=False)
     trace: bool
+    command: str
+    """The one that reaches this conversation's server again."""
+    session_id: str | None = None
 
     def __post_init__(self) -> None:
-        self._begin()
+        self._uses_sessions = self.session_id is not None
+        self._begin(self.session_id)
 
-    def _begin(self) -> None:
+    def _begin(self, session_id: str | None) -> None:
+        self.session_id, self.is_stored = session_id, False
+        self.pending: Sequence[Approval] = ()
         self._sly_data = dict(self.given_sly_data)
         self._chat_context: Json | None = None
         self._usage = Usage()
 
-    async def say(self, text: str) -> Error | None:
+    async def say(self, text: str, decisions: Sequence[Decision] = ()) -> Error | None:
         """Run one turn. One that fails or is cancelled leaves the conversation as it was."""
         events = self.client.stream(
             self.network,
             text,
             sly_data=self._sly_data,
             chat_context=self._chat_context,
+            session_id=self.session_id,
+            decisions=decisions,
             trace=self.trace,
             activity=self.view.wants_activity,
         )
@@ -61,9 +74,30 @@ class Conversation:
             return event
         assert isinstance(event, Final)
         self._sly_data |= event.sly_data
-        self._chat_context = event.chat_context
-        self._usage.add(event.usage)
+        self._chat_context = event.chat_context or None
+        self.session_id, self.pending = event.session_id, event.approvals
+        self.is_stored = event.session_id is not None
+        if not event.approvals:  # A resumed turn's usage includes what it used before the pause.
+            self._usage.add(event.usage)
         return None
+
+    async def refresh(self) -> None:
+        """After a failure, only the server knows what is still waiting."""
+        try:
+            self.pending = (await self.client.session(self.session_id or "")).approvals
+        except TurnError:
+            self.pending = ()
+
+    def tell_how_to_answer(self) -> None:
+        note = self.view.terminal.note
+        for each in self.pending:
+            note(describe_approval(each), "yellow")
+            note(f"To approve: {self.command} --approve {each.id}", "none")
+            note(f"To reject:  {self.command} --reject {each.id} --reason TEXT", "none")
+
+    def tell_how_to_resume(self) -> None:
+        if self.session_id and self.is_stored:
+            self.view.terminal.note(f"To resume: {self.command} --session {shlex.quote(self.session_id)}")
 
     def obey(self, command: str) -> None:
         """Carry out any of COMMANDS but /quit."""
@@ -73,13 +107,22 @@ class Conversation:
                 for name, meaning in (COMMANDS | _KEYS).items():
                     terminal.note(f"{name:<12}{meaning}", "none")
             case "/new":
-                self._begin()
+                self.tell_how_to_resume()
+                self._begin(new_session_id() if self._uses_sessions else None)
                 terminal.note("This is a new conversation.")
+            case "/approvals":
+                self.tell_how_to_answer()
+                if not self.pending:
+                    terminal.note("No approval is waiting.")
             case "/trace":
                 self.trace = not self.trace
                 terminal.note(f"Trace is {'on' if self.trace else 'off'}.")
             case "/usage":
                 terminal.notes.print(_usage_table(self._usage))
+
+
+def new_session_id() -> str:
+    return secrets.token_hex(6)
 
 
 def _usage_table(total: Usage) -> Table:

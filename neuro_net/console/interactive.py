@@ -4,39 +4,62 @@ import asyncio
 import os
 import re
 import signal
-from contextlib import redirect_stdout
+from collections.abc import Sequence
 from pathlib import Path
 
-from prompt_toolkit import PromptSession
-from prompt_toolkit.application import get_app_session
-from prompt_toolkit.completion import WordCompleter
 from prompt_toolkit.history import FileHistory, History, InMemoryHistory
-from prompt_toolkit.key_binding import KeyBindings
-from prompt_toolkit.patch_stdout import StdoutProxy
 from rich.text import Text
 
+from neuro_net.console.approving import ask_for_decisions
 from neuro_net.console.conversation import COMMANDS, Conversation
 from neuro_net.console.printable import one_line
+from neuro_net.console.prompt import Prompt
 from neuro_net.console.terminal import Terminal
-from neuro_net.descriptions import NetworkInfo
+from neuro_net.console.views import describe_message
+from neuro_net.descriptions import NetworkInfo, Session
 from neuro_net.errors import ConfigError, did_you_mean
+from neuro_net.events import Decision
+
+_RECALLED_MESSAGES = 6
+_RECALLED_CHARACTERS = 600
 
 
-async def chat_at_terminal(conversation: Conversation, info: NetworkInfo, history: Path | None) -> None:
+async def chat_at_terminal(
+    conversation: Conversation, info: NetworkInfo, resumed: Session | None, history: Path | None
+) -> None:
     terminal = conversation.view.terminal
     samples = _sample_queries(info)
-    prompt = _Prompt(terminal, [*samples, *COMMANDS], _open_history(history))
-    _greet(terminal, info, samples)
+    prompt = Prompt(terminal, [*samples, *COMMANDS], _open_history(history))
+    _greet(terminal, info, [] if resumed else samples)
+    if resumed:
+        _recall(terminal, resumed)
+        conversation.pending, conversation.is_stored = resumed.approvals, True
+        await _settle_approvals(conversation)
     while (text := await prompt.read()) is not None and (word := text.strip()) != "/quit":
-        if word in COMMANDS:
+        if word == "/approvals" and conversation.pending:
+            await _settle_approvals(conversation)
+        elif word in COMMANDS:
             conversation.obey(word)
         elif re.fullmatch(r"/\w*", word):
             terminal.note(f"There is no command {word}{did_you_mean(word, COMMANDS) or '; see /help.'}")
         elif word:
             await _say_unless_interrupted(conversation, text)
+            await _settle_approvals(conversation)
         else:
             continue
         terminal.out.line()
+    conversation.tell_how_to_resume()
+
+
+async def _settle_approvals(conversation: Conversation) -> None:
+    terminal, put_off = conversation.view.terminal, set[str]()
+    while asked := [each for each in conversation.pending if each.id not in put_off]:
+        decisions = await ask_for_decisions(terminal, asked)
+        put_off |= {each.id for each in asked} - {each.id for each in decisions}
+        if decisions:
+            await _say_unless_interrupted(conversation, "", decisions)
+    if conversation.pending:
+        terminal.note("Still waiting: /approvals asks again, and a new message rejects it.", "yellow")
 
 
 async def choose_network(terminal: Terminal, networks: list[NetworkInfo]) -> str | None:
@@ -48,7 +71,7 @@ async def choose_network(terminal: Terminal, networks: list[NetworkInfo]) -> str
             f"{number:>3}  ", (one_line(network.name), "bold"), (f"  {one_line(network.description)}", "dim")
         )
         terminal.out.print(row, no_wrap=True, overflow="ellipsis")
-    prompt = _Prompt(terminal, list(map(one_line, names)), InMemoryHistory())
+    prompt = Prompt(terminal, list(map(one_line, names)), InMemoryHistory())
     while (answer := await prompt.read("Which network? ", leave_on_interrupt=True)) is not None:
         if (name := answer.strip()) in names or name in by_number:
             return name if name in names else by_number[name]
@@ -56,52 +79,23 @@ async def choose_network(terminal: Terminal, networks: list[NetworkInfo]) -> str
     return None
 
 
-class _Prompt:
-    def __init__(self, terminal: Terminal, completions: list[str], history: History) -> None:
-        self._console = terminal.out
-        with redirect_stdout(terminal.stdout):  # prompt_toolkit keeps the stream that it first finds here.
-            output = get_app_session().output
-        keys = KeyBindings()
-        keys.add("escape", "enter")(lambda event: event.current_buffer.insert_text("\n"))
-        self._session: PromptSession[str] = PromptSession(
-            history=history,
-            completer=WordCompleter(completions, sentence=True, ignore_case=True),
-            complete_while_typing=False,
-            key_bindings=keys,
-            enable_suspend=True,
-            output=output,
-        )
-
-    async def read(self, label: str = "> ", *, leave_on_interrupt: bool = False) -> str | None:
-        """Return what was typed, or None to leave."""
-        stdout = self._console.file
-        # Through the proxy, a log line such as that of a reload appears above what is being typed.
-        with StdoutProxy(raw=True) as proxy:
-            self._console.file = proxy  # type: ignore[assignment]
-            try:
-                return await self._session.prompt_async(
-                    [("bold ansicyan", label)], set_exception_handler=False
-                )
-            except KeyboardInterrupt:
-                return None if leave_on_interrupt else ""
-            except EOFError:
-                return None
-            finally:
-                self._console.file = stdout
-
-
-async def _say_unless_interrupted(conversation: Conversation, text: str) -> None:
+async def _say_unless_interrupted(
+    conversation: Conversation, text: str, decisions: Sequence[Decision] = ()
+) -> None:
     loop = asyncio.get_running_loop()
-    turn = asyncio.create_task(conversation.say(text))
+    turn = asyncio.create_task(conversation.say(text, decisions))
     before = signal.signal(signal.SIGINT, lambda *_: loop.call_soon_threadsafe(turn.cancel))
     try:
         await asyncio.wait([turn])
     finally:
         signal.signal(signal.SIGINT, before)
     if turn.cancelled():
-        conversation.view.terminal.note("Cancelled. This turn is not part of the conversation.", "yellow")
-    else:
-        turn.result()
+        outcome = (
+            "What you approved may have run." if decisions else "This turn is not part of the conversation."
+        )
+        conversation.view.terminal.note(f"Cancelled. {outcome}", "yellow")
+    if (turn.cancelled() or turn.result()) and conversation.pending:
+        await conversation.refresh()
 
 
 def _open_history(file: Path | None) -> History:
@@ -118,6 +112,19 @@ def _open_history(file: Path | None) -> History:
 def _sample_queries(info: NetworkInfo) -> list[str]:
     samples = info.metadata.get("sample_queries")
     return [one_line(str(sample)) for sample in samples] if isinstance(samples, list) else []
+
+
+def _recall(terminal: Terminal, session: Session) -> None:
+    said = [each for each in session.messages if each["role"] != "tool" and "tool_calls" not in each]
+    title = f": {session.title}" if session.title else ""
+    terminal.note(one_line(f"Resuming the session {session.id}{title}"), "bold")
+    if len(said) > _RECALLED_MESSAGES:
+        terminal.note(f"({len(said) - _RECALLED_MESSAGES} earlier messages)")
+    for text in map(describe_message, said[-_RECALLED_MESSAGES:]):
+        terminal.note(text if len(text) <= _RECALLED_CHARACTERS else text[:_RECALLED_CHARACTERS] + "…")
+    if session.status == "interrupted":
+        terminal.note("Its last turn was interrupted.", "yellow")
+    terminal.out.line()
 
 
 def _greet(terminal: Terminal, info: NetworkInfo, samples: list[str]) -> None:

@@ -68,6 +68,8 @@ class ScreenView(View):
             case Progress(structure={"activity": "finished"}, text=""):
                 if event.origin in self._working:
                     self._working.remove(event.origin)
+            case Final(approvals=approvals) if approvals:
+                self._end_draft()
             case Final():
                 self._finish(event)
             case Error() | ToolCall():

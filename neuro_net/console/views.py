@@ -7,7 +7,18 @@ from contextlib import contextmanager
 from neuro_net import jsonish
 from neuro_net.console.printable import one_line, printable, printable_json
 from neuro_net.console.terminal import Terminal
-from neuro_net.events import Error, Event, Final, Json, Message, MiddlewareRun, Progress, ToolCall, ToolResult
+from neuro_net.events import (
+    Approval,
+    Error,
+    Event,
+    Final,
+    Json,
+    Message,
+    MiddlewareRun,
+    Progress,
+    ToolCall,
+    ToolResult,
+)
 
 _LONGEST_TRACE = 500
 
@@ -27,6 +38,8 @@ class View:
 
     def show(self, event: Event) -> None:
         match event:
+            case Final(approvals=approvals) if approvals:
+                pass  # Its text is no answer, and the conversation tells what it waits for.
             case Final(text=text, structure=structure):
                 if text or structure is None:
                     self.terminal.write(printable(text))
@@ -46,9 +59,13 @@ class View:
 
 class JsonView(View):
     def show(self, event: Event) -> None:
-        # As bytes, since JSON is UTF-8 whatever the locale.
-        self.terminal.stdout.buffer.write(compact(event.to_json()).encode() + b"\n")
-        self.terminal.stdout.flush()
+        write_json(self.terminal, event.to_json())
+
+
+def write_json(terminal: Terminal, value: Json) -> None:
+    # As bytes, since JSON is UTF-8 whatever the locale.
+    terminal.stdout.buffer.write(compact(value).encode() + b"\n")
+    terminal.stdout.flush()
 
 
 def compact(value: Json) -> str:
@@ -66,6 +83,21 @@ def path(origin: tuple[str, ...]) -> str:
 def describe_error(error: Error) -> str:
     wait = f", retry in {error.retry_after:g} s" if error.retry_after else ""
     return f"error: {error.message} ({error.code}, id {error.error_id}{wait})"
+
+
+def describe_approval(approval: Approval) -> str:
+    """The arguments are whole and escaped, so that nothing in them is hidden from the person who approves."""
+    heading = one_line(f"Approval {approval.id} for {approval.tool}, asked by {path(approval.origin)}")
+    details = [
+        *approval.prompt.splitlines(),
+        *(indented(approval.args).splitlines() if approval.args else ()),
+    ]
+    return "\n  ".join([heading, *details])
+
+
+def describe_message(message: Json) -> str:
+    calls = (f"calls {each['name']} {compact(each['args'])}" for each in message.get("tool_calls", ()))
+    return f"[{message['role']}] " + "\n".join(filter(None, (message["text"], *calls)))
 
 
 def _describe_step(event: Message | ToolCall | ToolResult | MiddlewareRun) -> str:

@@ -45,6 +45,13 @@ def desk(project, endpoint):
     return project
 
 
+@pytest.fixture
+def gated(desk):
+    """The same, with a tool that needs approval."""
+    gate = "counting.count, hitl_config { requires_human_approval = true } }"
+    return desk.write({"registries/desk.hocon": DESK.replace("counting.count }", gate)})
+
+
 class Cli:
     """Runs `neuro-net` in a project."""
 

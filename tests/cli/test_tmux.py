@@ -97,3 +97,37 @@ def test_with_several_networks_it_asks_for_one(desk, tmux):
     tmux.enter("2", "\nother\nAnswers order")
     tmux("send-keys", "/quit", "Enter")
     tmux.wait_for("exit 0$")
+
+
+def test_approvals_are_asked_inline_and_a_session_is_resumed(gated, endpoint, tmux):
+    endpoint.script = [
+        Reply(calls=[Call("count", {"seconds": 600})], delay=1),
+        "Counted.",
+        Call("count"),
+        "Not counted.",
+    ]
+    tmux.start("chat")
+    tmux.wait_for(r"\n>$")
+    tmux("send-keys", "Count", "Enter")
+    tmux.until(lambda: endpoint.requests)
+    tmux("send-keys", "y", "Enter")  # Typed before the question, so it must not approve.
+    tmux.wait_for(r'"seconds": 600.*\[l\]ater:$')
+    tmux("send-keys", "e", "Enter")
+    tmux.wait_for(r'Arguments: \{"seconds":600\}')
+    tmux("send-keys", *["BSpace"] * 4)
+    tmux.enter("0}", "Counted.")
+    tmux("send-keys", "Again", "Enter")
+    tmux.wait_for(r"Again.*\[l\]ater:$")
+    tmux.enter("l", "Still waiting")
+    tmux("send-keys", "C-d")
+    tmux.wait_for("exit 0$")
+    id = re.search(r"To resume: neuro-net chat --session (\w+)", tmux.text)[1]
+
+    tmux("kill-server")
+    tmux.socket += "-2"
+    tmux.start("chat", "--session", id)
+    tmux.wait_for(r"\[user\] Count.*\[assistant\] Counted.*\[l\]ater:$")
+    tmux("send-keys", "n", "Enter")
+    tmux.wait_for(r"Reason \(optional\):$")
+    tmux.enter("Too soon", "Not counted.")
+    assert "Too soon" in endpoint.requests[-1].results[0]

@@ -53,16 +53,17 @@ class Turns:
             overlap = "queue"
         async with self._visit(key, network, overlap, running, recorder) as (hold, visit):
             await visit.load()
-            run.conversation, pause, rejected = hold.stored.head.uid, None, ()
+            run.conversation, pause, rejected = hold.stored.head.uid, None, tuple[str, ...]()
+            context: Json | None
             if turn.decisions:
                 pause, messages = await visit.claim(turn.decisions)
                 context = {"messages": messages}
             else:
-                if turn.chat_context and visit.messages:
+                if visit.messages and turn.chat_context not in (None, {}, {"messages": visit.messages}):
                     message = "chat_context: the session has a history of its own, so leave this out"
                     raise TurnError(Code.INVALID_REQUEST, message)
                 rejected = await _reject_pending(run, visit)
-                context = turn.chat_context or {"messages": visit.messages}
+                context = {"messages": visit.messages} if visit.messages else turn.chat_context
             if recorder:
                 recorder.worked = True
             outcome = await _work(running, network, context, visit.memory, pause)
