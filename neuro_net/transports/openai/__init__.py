@@ -1,6 +1,5 @@
-from neuro_net.service import Service
-from neuro_net.transports.http.endpoint import Endpoint
+"""OpenAI's Chat Completions API, with each network that lists `openai` as a model."""
 
+from neuro_net.transports.openai.routes import endpoints
 
-def endpoints(service: Service) -> list[Endpoint]:
-    return []
+__all__ = ["endpoints"]

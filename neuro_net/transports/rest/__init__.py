@@ -1,6 +1,5 @@
-from neuro_net.service import Service
-from neuro_net.transports.http.endpoint import Endpoint
+"""Our own HTTP API, under /v1."""
 
+from neuro_net.transports.rest.routes import endpoints
 
-def endpoints(service: Service) -> list[Endpoint]:
-    return []
+__all__ = ["endpoints"]
