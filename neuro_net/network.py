@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator, Callable
 from contextlib import AsyncExitStack, aclosing
+from functools import partial
 from os import PathLike, fspath
 from typing import Any, Self, Unpack
 
@@ -21,7 +22,7 @@ class Network:
 
     def __init__(self, name: str, settings: Settings, catalog: Catalog) -> None:
         self.name = name
-        self._open = lambda: Service.open(settings, catalog)
+        self._open = partial(Service.open, settings, catalog)
         self._service: Service | None = None
         self._opening = asyncio.Lock()
         self._closing = AsyncExitStack()
@@ -57,10 +58,10 @@ class Network:
         return await final_of(self._events(lambda service: service.stream(turn)))
 
     async def decide(
-        self, *decisions: Decision, network: str | None = None, **options: Unpack[TurnOptions]
+        self, *answers: Decision, network: str | None = None, **options: Unpack[TurnOptions]
     ) -> Final:
         """Answer approvals of one paused turn, and return what it comes to, or raise TurnError."""
-        return await self.chat("", network=network, **{**options, "decisions": decisions})
+        return await self.chat("", network=network, **{**options, "decisions": answers})
 
     async def start(
         self, text: str = "", *, network: str | None = None, **options: Unpack[TurnOptions]
