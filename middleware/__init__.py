@@ -6,20 +6,26 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .budget import BudgetMiddleware
     from .call_log import LoggingMiddleware
+    from .knowledge import KnowledgeMiddleware
+    from .memory import MemoryMiddleware
     from .network_copy import NetworkCopyMiddleware
     from .policy import PolicyMiddleware
     from .rate_limit import RateLimitMiddleware
     from .redaction import RedactionMiddleware
+    from .skills import SkillsMiddleware
     from .summarization import SummarizationMiddleware
     from .tool_selector import ToolSelectorMiddleware
 
 __all__ = [
     "BudgetMiddleware",
+    "KnowledgeMiddleware",
     "LoggingMiddleware",
+    "MemoryMiddleware",
     "NetworkCopyMiddleware",
     "PolicyMiddleware",
     "RateLimitMiddleware",
     "RedactionMiddleware",
+    "SkillsMiddleware",
     "SummarizationMiddleware",
     "ToolSelectorMiddleware",
 ]
@@ -27,11 +33,14 @@ __all__ = [
 # Naming one class must not import the libraries of the others.
 _HOMES = {
     "BudgetMiddleware": "budget",
+    "KnowledgeMiddleware": "knowledge",
     "LoggingMiddleware": "call_log",
+    "MemoryMiddleware": "memory",
     "NetworkCopyMiddleware": "network_copy",
     "PolicyMiddleware": "policy",
     "RateLimitMiddleware": "rate_limit",
     "RedactionMiddleware": "redaction",
+    "SkillsMiddleware": "skills",
     "SummarizationMiddleware": "summarization",
     "ToolSelectorMiddleware": "tool_selector",
 }

@@ -1,4 +1,5 @@
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -16,11 +17,12 @@ EXAMPLES = Path(middleware_examples.__file__).parent
 
 
 @pytest.mark.parametrize("name", neuro_net.middleware.__all__)
-async def test_each_has_an_example_that_answers_its_first_query(endpoint, name):
+async def test_each_has_an_example_that_answers_its_first_query(endpoint, tmp_path, name):
     stem = re.sub(r"\B(?=[A-Z])", "_", name.removesuffix("Middleware")).lower()
-    async with Network.load(EXAMPLES, network=stem) as network:
-        data = read_document(EXAMPLES / f"{stem}.hocon", EXAMPLES).data
-        assert name in str(data)
+    examples = shutil.copytree(EXAMPLES, tmp_path / "registries" / EXAMPLES.name)  # Some of them keep files.
+    async with Network.load(examples, network=stem) as network:
+        data = read_document(examples / f"{stem}.hocon", examples).data
+        assert name in str(data) or any(key.startswith(stem) for key in data)
         if name != "NetworkCopyMiddleware":  # It needs a script of its own.
             assert (await network.chat(data["metadata"]["sample_queries"][0])).text.startswith("Answer")
 
@@ -29,10 +31,13 @@ async def test_tokens_stream_through_them_all(load, endpoint):
     arguments = {
         "Budget": "max_cost = 1",
         "Logging": "",
+        "Memory": "single_user = true, auto_save = false",
         "Policy": "note = n",
         "RateLimit": "tokens = 999",
+        "Skills": f'skill_sources = ["{EXAMPLES.as_posix()}/skills"]',
         "Summarization": "",
-        "ToolSelector": "always_include = [lookup, erase, flaky]",
+        "ToolSelector": "always_include = [lookup, erase, flaky, load_skill, read_skill_resource, "
+        "search_memory, save_memory, forget_memory]",
     }
     network = await desk(load, *(entry(f"{name}Middleware", args) for name, args in arguments.items()))
     endpoint.script = [Reply("Looking.", [Call("lookup")]), "done"]
