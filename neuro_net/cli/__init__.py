@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from neuro_net.cli import chat, listing, serve, sessions, validate
+from neuro_net.cli import cases, chat, graph, init, listing, schema, serve, sessions, validate
 from neuro_net.cli.exits import Exit, print_problems
 from neuro_net.errors import ConfigError, Problem, TurnError
 
@@ -21,6 +21,10 @@ app.command("chat")(chat.chat)
 app.command("serve")(serve.serve)
 app.command("validate")(validate.validate)
 app.command("list")(listing.list_networks)
+app.command("init")(init.init)
+app.command("graph")(graph.graph)
+app.command("test")(cases.run_tests)
+app.command("schema")(schema.schema)
 app.add_typer(sessions.app, name="sessions")
 
 

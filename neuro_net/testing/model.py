@@ -27,6 +27,7 @@ class ScriptedModel(BaseChatModel):
 
     script: Any = None
     model_name: str = "scripted"
+    require_finish_signal: bool | None = True
     record: bool = True
     """Keep each request. Turn it off in a model that serves for long."""
     requests: list[Request] = Field(default_factory=list, repr=False, exclude=True)
