@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Any, Protocol
 
 from neuro_net.events import Json, Usage
@@ -26,9 +28,31 @@ class Caller:
     """The client's IP address; empty in-process."""
     headers: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
     """The forwarded request headers. These are only what the client claims."""
+    scopes: frozenset[str] | None = None
+    """What the caller is granted. None is everything."""
+    tenant_info: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
+    """What templates see as `tenant`."""
+    claims: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
+    """What templates see as `subject`."""
+
+    def may(self, scope: str) -> bool:
+        """`admin` grants every scope, and `*` in a granted scope stands for any text."""
+        if self.scopes is None or scope in self.scopes or "admin" in self.scopes:
+            return True
+        wild = (each.replace("[", "[[]").replace("?", "[?]") for each in self.scopes if "*" in each)
+        return any(fnmatchcase(scope, pattern) for pattern in wild)
 
 
 ANONYMOUS = Caller()
+
+running_for: ContextVar[Caller] = ContextVar("running_for")
+
+
+def current_caller() -> Caller:
+    """Who asked for the turn that this tool or middleware works for. Raises LookupError outside a turn."""
+    if (caller := running_for.get(None)) is None:
+        raise LookupError("there is no caller outside a turn")
+    return caller
 
 
 class Journal(Protocol):
@@ -70,6 +94,10 @@ class ActivationCapsule(Protocol):
 
     @property
     def project_root(self) -> Path: ...
+
+    @property
+    def has_model(self) -> bool:
+        """False where a workflow, a graph or a tool answers in the place of this agent's model."""
 
     def mask(self, text: str) -> str:
         """Hide the turn's sly_data, configured keys and URL passwords, and cut the text short, for a log."""

@@ -14,7 +14,7 @@ from neuro_net.events import Json
 Model = TypeVar("Model", bound=BaseModel)
 
 UNSUPPORTED_GUARDS = ("required_scopes",)
-"""To ignore one of these would run an agent without the protection that its author asked for."""
+"""Where one of these is unknown, to ignore it would drop the protection that its author asked for."""
 
 GUARDS = (
     "middleware",
@@ -40,7 +40,8 @@ _EXPECTED = {
 
 @cache
 def keys_of(model: type[BaseModel]) -> tuple[str, ...]:
-    return tuple(field.alias or name for name, field in model.model_fields.items() if name != "source")
+    """The keys that a file may set."""
+    return tuple(field.alias or name for name, field in model.model_fields.items() if not field.exclude)
 
 
 @lru_cache(maxsize=1024)
@@ -125,7 +126,7 @@ class Checker:
         if meant := resembled(key, tuple(known)):
             self.error(source.at(key), f"unknown key '{key}'{where}; did you mean '{meant}'?")
         elif meant := resembled(key, UNSUPPORTED_GUARDS):
-            self.error(source.at(key), f"'{key}' is not supported, and a guard is never ignored")
+            self.error(source.at(key), f"'{key}' is not supported here, and a guard is never ignored")
         return meant is not None
 
     def build(self, model: type[Model], data: Json, source: Source, prefix: str = "") -> Model | None:

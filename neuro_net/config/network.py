@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from neuro_net.config import graph
+from neuro_net.config import graph, workflow
 from neuro_net.config.checker import GUARDS, UNSUPPORTED_GUARDS, Checker, keys_of, resembled
 from neuro_net.config.commondefs import CommonDefs
 from neuro_net.config.documents import DocumentError, read_document
@@ -14,17 +14,27 @@ from neuro_net.config.nodes import (
     DEFAULT_KEYS,
     NodeReader,
     check_for_stray_middleware,
+    read_block,
     read_middleware,
     written_name,
 )
-from neuro_net.config.schema import MiddlewareSpec, NetworkSpec
+from neuro_net.config.schema import (
+    API_VERSION,
+    START,
+    EdgeSpec,
+    MeshSpec,
+    MiddlewareSpec,
+    NetworkSpec,
+    NodeSpec,
+)
 from neuro_net.config.source import Source
+from neuro_net.config.tool_entries import ToolEntries
 from neuro_net.errors import ConfigError, Problem, did_you_mean
 from neuro_net.events import Json
 
 NODE_LISTS = ("agents", "tools")
 _SETTINGS = tuple(key for key in keys_of(NetworkSpec) if key not in ("name", "nodes"))
-_TOP_KEYS = (*NODE_LISTS, *_SETTINGS, *DEFAULT_KEYS, "commondefs", "description")
+_TOP_KEYS = (*NODE_LISTS, *_SETTINGS, *DEFAULT_KEYS, "commondefs", "description", "api_version")
 _NOWHERE = Source()
 
 
@@ -76,6 +86,11 @@ def _load(
     try:
         top = checker.object(Budget().copy(data, source), source, "a network")
         _check_top_keys(top, source, _TOP_KEYS, referenced, checker)
+        if top.get("api_version", API_VERSION) not in (API_VERSION, "v1"):
+            message = f"unknown api_version '{top['api_version']}'; this release reads {API_VERSION}"
+            raise source.at("api_version").error(message)
+        if "variables" in referenced and top.keys().isdisjoint(("api_version", "architecture", "edges")):
+            top.pop("variables", None)  # In a neuro-san file it holds text for substitutions.
         spec = _network(name, top, source, checker)
     except ConfigError as error:
         return Loaded(None, (*checker.problems, *error.problems), files)
@@ -100,25 +115,70 @@ def _network(name: str, top: Json, source: Source, checker: Checker) -> NetworkS
     if not written and not checker.errors:
         checker.error(source, "a network needs a list of 'agents' or 'tools'")
 
-    names = _names([node for node, _ in written])
-    front = _front_man(top.get("entry_point"), names, source.at("entry_point"), checker)
-    reader = NodeReader(top, source, checker)
-    read = [reader.read(node, place, front=_final_name(node) == front) for node, place in written]
-    nodes = graph.link([node for node in read if node], names, checker)
-    graph.check_roles(nodes, front or "", checker)
+    architecture = workflow.architecture_of(top, (node for node, _ in written))
+    entries = ToolEntries(written, checker, takes_bare_names=architecture != "tree")
+    reader, metadata = NodeReader(top, source, checker), _metadata(top, source, checker)
+    nodes, front, edges = _nodes(top, source, entries, reader, architecture, checker)
     graph.check_checkpointers(nodes, middleware, checker)
-    if front in nodes and all(read):  # What an invalid node would call is not known.
-        graph.check_reach(nodes, front, checker)
+    if edges and nodes and (description := metadata.get("description")):
+        function = nodes[front].function.model_copy(update={"description": description})
+        nodes[front] = nodes[front].model_copy(update={"function": function})
 
     settings = {key: top[key] for key in _SETTINGS if key in top} | {
         "name": name,
         "nodes": tuple(nodes.values()),
         "entry_point": front if front in nodes else next(iter(nodes), ""),
         "middleware": middleware,
-        "metadata": _metadata(top, source, checker),
+        "metadata": metadata,
+        "architecture": architecture,
+        "edges": edges,
+        "variables": workflow.read_variables(top.get("variables"), source.at("variables"), checker),
+        "mesh": read_block(MeshSpec, top, "mesh", source, checker),
     }
     spec = checker.build(NetworkSpec, settings, source)
     return spec if nodes else None
+
+
+def _nodes(
+    top: Json, source: Source, entries: ToolEntries, reader: NodeReader, architecture: Any, checker: Checker
+) -> tuple[dict[str, NodeSpec], str, list[EdgeSpec]]:
+    """Return the valid nodes, the front man's name and the edges."""
+    written = [node for node, _ in entries.nodes]
+    names, entry_point = _names(written), top.get("entry_point")
+    if entry_point is None and architecture == "supervisor":
+        supervisors = (node for node in written if isinstance(node, dict) and node.get("supervised_agents"))
+        entry_point = _final_name(next(supervisors, None))
+    front = _front_man(entry_point, names, source.at("entry_point"), checker)
+    errors, edges = checker.errors, []
+    if architecture == "workflow":
+        edges = workflow.read_edges(top, source, names, front, checker)
+        front = next((to for edge in edges if edge.start == START for to in edge.targets), front)
+    elif top.get("edges"):
+        checker.error(
+            source.at("edges"), "'edges' would have no effect, since the architecture is not workflow"
+        )
+    is_whole = checker.errors == errors
+    read = [reader.read(node, place, front=_final_name(node) == front) for node, place in entries.nodes]
+    is_whole = is_whole and all(read)  # What an invalid node or edge would lead to is not known.
+    nodes = graph.link([node for node in read if node], names, checker)
+    for copy in entries.tool_names.keys() & nodes.keys():
+        nodes[copy] = nodes[copy].model_copy(update={"tool_name": entries.tool_names[copy]})
+    steps = {name for edge in edges for name in (edge.start, *edge.targets)} if is_whole else names
+    graph.check_roles(nodes, "" if architecture == "workflow" else front or "", steps, checker)
+    if (
+        architecture == "supervisor"
+        and front in nodes
+        and not (nodes[front].supervised_agents or checker.errors)
+    ):
+        checker.error(nodes[front].source, "the front man of a supervisor network needs 'supervised_agents'")
+    if architecture == "workflow" and nodes:
+        if is_whole:
+            workflow.check_edges(nodes, edges, checker)
+        nodes = workflow.with_workflow(nodes, edges, reader.llm_config, source)
+        front = next(iter(nodes))
+    if front in nodes and is_whole:
+        graph.check_reach(nodes, front, entries.spare, checker)
+    return nodes, front or "", edges
 
 
 def _final_name(node: Any) -> str | None:

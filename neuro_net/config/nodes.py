@@ -3,7 +3,9 @@
 import re
 from typing import Any
 
+from neuro_net.config.agent_keys import ALIAS_KEYS, read_agent_keys, resolve_aliases
 from neuro_net.config.checker import GUARDS, Checker, Model, keys_of, resembled
+from neuro_net.config.graph import is_external
 from neuro_net.config.inheritance import inheritable_llm_config, merge, merge_sly_data_schemas
 from neuro_net.config.limits import Budget
 from neuro_net.config.parameters import read_parameters
@@ -25,7 +27,8 @@ _INHERITED = ("max_steps", "max_attempts", "max_execution_seconds", "error_forma
 DEFAULT_KEYS = (*_INHERITED, "llm_config", "max_iterations", "verbose", "sly_data_schema", *SHORTHAND_KEYS)
 """The keys that may be set at the top of a file as well as on a node."""
 
-_NODE_KEYS = tuple(dict.fromkeys((*keys_of(NodeSpec), "description", *DEFAULT_KEYS)))
+_NODE_KEYS = tuple(dict.fromkeys((*keys_of(NodeSpec), "description", *DEFAULT_KEYS, *ALIAS_KEYS)))
+_REACT_ITERATIONS = 10
 _CROSSINGS = ("to_upstream", "to_downstream", "from_downstream", "to_tracing")
 
 
@@ -42,7 +45,7 @@ class NodeReader:
         self._checker = checker
         self._top = top
         self._budget = Budget()
-        self._llm_config = self._own_llm_config(top, source)
+        self.llm_config = self._own_llm_config(top, source)
         self._sly_data_schema = checker.object(
             top.get("sly_data_schema"), source.at("sly_data_schema"), "'sly_data_schema'"
         )
@@ -58,12 +61,14 @@ class NodeReader:
         if not isinstance(value, dict):
             checker.error(source, "an agent or a tool should be an object with a name")
             return None
-        is_agent = value.get("class") is None and value.get("toolbox") is None
+        is_agent = all(value.get(key) is None for key in ("class", "toolbox", "tool_type"))
         kind = "agent" if is_agent else "tool"
         source = source.about(f"{kind} {name!r}" if isinstance(name, str) else f"an unnamed {kind}")
-        node, source = _with_max_steps(
-            checker.block(value, source, f"the {kind}", _NODE_KEYS, closed=False), source
-        )
+        value, source = resolve_aliases(value, source, checker)
+        node = checker.block(value, source, f"the {kind}", _NODE_KEYS, closed=False)
+        own_parts = read_agent_keys(node, source, checker, is_agent=is_agent)
+        if node.get("agent_type") == "react_agent":
+            node.setdefault("max_iterations", _REACT_ITERATIONS)
         self._check_guards(node, source, is_agent)
         if "toolbox" in node and node.pop("class", None):
             checker.warn(source.at("class"), "'class' is ignored beside 'toolbox'")
@@ -73,18 +78,23 @@ class NodeReader:
             node["name"] = name.replace("/", "_") if isinstance(name, str) else name
 
         self._budget.spend(
-            source, values=len(self._llm_config) + len(self._defaults.get("error_fragments", ()))
+            source, values=len(self.llm_config) + len(self._defaults.get("error_fragments", ()))
         )
         llm_config, llm_source = self._merged_llm_config(node, source)
         inherited = {key: self._source.at(key) for key in self._defaults if key not in node}
         source = source.holding(inherited | {"llm_config": llm_source})
-        parts = {
+        is_network = self._refer_to_network(node, source)
+        parts = own_parts | {
             "function": self._function(node, source, front),
             "tools": self._tools(node.get("tools"), source.at("tools")),
             "allow": _read_allow(node.get("allow"), source.at("allow"), checker),
             "middleware": (
                 *read_middleware(node.get("middleware"), source.at("middleware"), checker),
-                *(expand_shorthand(node, source, self._top, self._source) if is_agent else ()),
+                *(
+                    expand_shorthand(node, source, self._top, self._source)
+                    if is_agent and not is_network
+                    else ()
+                ),
             ),
             "hitl_config": read_block(HitlSpec, node, "hitl_config", source, checker) or HitlSpec(),
             "llm_config": llm_config,
@@ -92,6 +102,16 @@ class NodeReader:
         spec = checker.build(NodeSpec, self._defaults | node | parts, source)
         # Without its class a tool would pass for an agent.
         return spec if spec and spec.is_agent == is_agent else None
+
+    def _refer_to_network(self, node: Json, source: Source) -> bool:
+        """A node that stands for a network has it as its one tool."""
+        if "network" not in node:
+            return False
+        if isinstance(node["network"], str) and is_external(node["network"]):
+            node["tools"] = [node["network"]]
+        else:
+            self._checker.error(source.at("network"), "'network' should be \"/name\" or a URL")
+        return True
 
     def _check_guards(self, node: Json, source: Source, is_agent: bool) -> None:
         if not is_agent and node.pop("middleware", None):
@@ -114,8 +134,8 @@ class NodeReader:
     def _merged_llm_config(self, node: Json, source: Source) -> tuple[Json, Source]:
         own = self._own_llm_config(node, source)
         top_source = self._source.at("llm_config")
-        own_source = source.at("llm_config") if own or not self._llm_config else top_source
-        return merge(inheritable_llm_config(self._llm_config, own), top_source, own, own_source)
+        own_source = source.at("llm_config") if own or not self.llm_config else top_source
+        return merge(inheritable_llm_config(self.llm_config, own), top_source, own, own_source)
 
     def _function(self, node: Json, source: Source, front: bool) -> FunctionSpec:
         checker, place = self._checker, source.at("function")
@@ -143,12 +163,14 @@ class NodeReader:
                 tools += filter(None, [self._checker.build(McpSpec, server, place)])
             else:
                 self._checker.error(
-                    place, "a tool should be a name, or an MCP server with 'url' or 'command'"
+                    place,
+                    "a tool should be a name, an object with one, or an MCP server with 'url' or 'command'",
                 )
         return tools
 
 
 def _with_max_steps(data: Json, source: Source) -> tuple[Json, Source]:
+    """At the top of a file, `max_iterations` is neuro-san's older name for `max_steps`."""
     if "max_steps" in data or "max_iterations" not in data:
         return data, source
     return data | {"max_steps": data["max_iterations"]}, source.holding(

@@ -21,6 +21,11 @@ SlyDataRule = bool | dict[str, str]
 """Everything, nothing, or the keys that may cross with the name that each takes."""
 
 ClassPath = Annotated[str, AfterValidator(values.class_path)]
+Names = Annotated[tuple[str, ...], BeforeValidator(values.listed)]
+Protocol = Literal["mcp", "a2a", "ag-ui", "openai"]
+
+API_VERSION = "neuro-net/v1"
+START, END = "__start__", "__end__"
 
 
 class Spec(BaseModel):
@@ -100,6 +105,74 @@ class McpSpec(Located):
     tools: tuple[str, ...] | None = Field(default=None, description="The only tools to take from it.")
 
 
+class Example(Spec):
+    input: str = Field(description="What a user says.")
+    output: str | Json | list[Any] = Field(description="What the agent answers.")
+
+
+class PromptSpec(Spec):
+    include_history: Annotated[bool | int, BeforeValidator(values.history_rule)] = Field(
+        default=True, description="Whether the model sees earlier messages, or how many."
+    )
+    include_user_input: bool = Field(default=True, description="Whether it sees the user's message.")
+    include_media_in_history: bool = Field(
+        default=False, description="Whether images and files stay in the conversation."
+    )
+    include_internal_messages: bool = Field(
+        default=True, description="Whether it sees outputs that are hidden from the user."
+    )
+    few_shot_examples: tuple[Example, ...] = Field(default=(), description="Shown after the instructions.")
+
+
+class StreamingSpec(Spec):
+    enable_streaming: bool = Field(default=True, description="Send its text while it is written.")
+    show_output_to_user: bool | None = Field(
+        default=None, description="Whether the user sees its output; by default, if that is the answer."
+    )
+    show_tool_to_user: bool = Field(default=True, description="Tell the user which tools it calls.")
+    show_reasoning: bool = Field(default=False, description="Send the model's reasoning.")
+    show_memory: bool = Field(default=True, description="Tell the user of its memory look-ups.")
+    send_preview_snippet: bool = Field(default=False, description="Send its description when it starts.")
+    main_chatbox: bool = Field(default=False, description="Tell clients that it owns the main chat.")
+
+
+class OutputSpec(Located):
+    json_schema: Json | None = Field(default=None, alias="schema", description="The answer's fields.")
+    class_path: ClassPath | None = Field(default=None, alias="class", description="A pydantic class.")
+    native: bool = Field(default=True, description="Let the provider enforce the schema, where it can.")
+
+
+class VariableSpec(Located):
+    json_schema: Json = Field(description="Its type.")
+    default: Any = Field(default=None, description="Its value until one is assigned.")
+
+
+class EdgeSpec(Located):
+    start: str = Field(alias="from", description="A node, or START.")
+    to: tuple[str, ...] = Field(default=(), description="The nodes that run next, together, or END.")
+    condition: str = Field(default="", description="A template that leads to one of possible_outputs.")
+    condition_type: Literal["literal", "expression"] = Field(
+        default="literal", description="Whether a model reads the condition, or it is the next node's name."
+    )
+    possible_outputs: tuple[str, ...] = Field(default=(), description="Where the condition may lead.")
+    llm_model: str | None = Field(default=None, description="The model that reads a literal condition.")
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        return self.to or self.possible_outputs
+
+
+class MeshSpec(Spec):
+    namespace: str = Field(
+        default="default", pattern=r"^[A-Za-z0-9_-]+$", description="The first part of the network's address."
+    )
+    accepted_networks: Annotated[
+        tuple[Annotated[str, Field(pattern=r"^[A-Za-z0-9_*-]+\.[A-Za-z0-9_*/.-]+$")], ...],
+        BeforeValidator(values.listed),
+    ] = Field(default=(), description="The peers that it deals with, as namespace.name with * for any.")
+    capabilities: Names = Field(default=(), description="What peers can find it by.")
+
+
 class NodeSpec(Located):
     name: str = Field(description="Unique in the network: letters, digits, _ and -.")
     function: FunctionSpec = Field(default=FunctionSpec(), description="How callers see this node.")
@@ -136,6 +209,30 @@ class NodeSpec(Located):
     )
     display_as: str | None = Field(default=None, description="The kind of node that clients are told.")
     metadata: Json = Field(default={}, description="Free-form data for clients.")
+    required_scopes: Names = Field(default=(), description="The scopes that a caller needs to use it.")
+    return_direct: bool = Field(default=False, description="Its result is the calling agent's answer.")
+    agent_type: Literal["llm_agent", "react_agent", "supervisor"] | None = Field(
+        default=None, description="The kind of agent, which is checked against its other keys."
+    )
+    graph: ClassPath | None = Field(default=None, description="A LangGraph graph that answers for it.")
+    network: str | None = Field(default=None, description="Another network that answers for it.")
+    prompt_config: PromptSpec = Field(default=PromptSpec(), description="What its model is shown.")
+    streaming_config: StreamingSpec | None = Field(default=None, description="What the user is shown.")
+    structured_output: OutputSpec | None = Field(default=None, description="The form of its answer.")
+    tool_choice: Annotated[str, BeforeValidator(values.tool_choice)] = Field(
+        default="auto", description="auto, none, required, or the tool that it must call first."
+    )
+    max_iterations: Count | None = Field(default=None, description="Rounds of tool calls before it answers.")
+    variable_assignments: Json = Field(default={}, description="The variables to set once it has answered.")
+    dependencies: tuple[str, ...] = Field(
+        default=(), description="The only earlier outputs that it is given."
+    )
+    inputs: Json = Field(default={}, description="The arguments of a step that is a tool or a network.")
+    supervised_agents: Names = Field(default=(), description="The workers that it hands over to.")
+    return_to_supervisor: bool = Field(default=True, description="Whether workers answer it, or the user.")
+    max_handoffs: Count = Field(default=10, description="Handoffs to workers in one call.")
+    successors: tuple[str, ...] = Field(default=(), exclude=True, description="Where its edges lead.")
+    tool_name: str = Field(default="", exclude=True, description="What models call it, if not its name.")
 
     @field_validator("max_message_history")
     @classmethod
@@ -147,19 +244,34 @@ class NodeSpec(Located):
         return self.class_path is None and self.toolbox is None
 
     @property
+    def shows_output(self) -> bool | None:
+        return self.streaming_config.show_output_to_user if self.streaming_config else None
+
+    @property
     def callees(self) -> tuple[str, ...]:
-        """The references in `tools`, and those in `args.tools`, which the node's code calls."""
+        """All that it leads to: tools, workers, the next steps, and `args.tools`, which its code calls."""
         in_code = self.args.get("tools")
         names = (
             in_code.values() if isinstance(in_code, dict) else in_code if isinstance(in_code, list) else ()
         )
-        return tuple(entry for entry in (*self.tools, *names) if isinstance(entry, str))
+        entries = (*self.tools, *names, *self.supervised_agents, *self.successors)
+        return tuple(entry for entry in entries if isinstance(entry, str))
 
 
 class NetworkSpec(Located):
     name: str
     nodes: tuple[NodeSpec, ...]
     entry_point: str = Field(description="The front man; by default the first node.")
+    architecture: Literal["tree", "workflow", "supervisor"] = Field(
+        default="tree", description="Who chooses the route. A workflow's front man stands for all its steps."
+    )
+    edges: tuple[EdgeSpec, ...] = Field(default=(), description="A workflow's routes.")
+    recursion_limit: Count | None = Field(default=None, description="Steps that a workflow takes in a row.")
+    variables: dict[str, VariableSpec] = Field(default={}, description="Typed values that agents can set.")
+    protocols: Annotated[tuple[Protocol, ...], BeforeValidator(values.listed)] = Field(
+        default=(), description="The further protocols that serve it."
+    )
+    mesh: MeshSpec | None = Field(default=None, description="Its place among networks on other servers.")
     middleware: tuple[MiddlewareSpec, ...] = Field(default=(), description="Around every agent's own list.")
     request_timeout_seconds: Seconds | None = Field(
         default=None, description="The time for a turn; 0 is none."

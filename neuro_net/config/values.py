@@ -39,6 +39,18 @@ def listed(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
+def history_rule(value: Any) -> bool | int:
+    value = int(value) if isinstance(value, str) and value.isdecimal() else flag(value)
+    if not isinstance(value, int) or value < 0:
+        raise ValueError("should be true, false or a number of messages")
+    return value
+
+
+def tool_choice(value: Any) -> Any:
+    """Providers spell the three modes in several ways. Any other text is a tool's name."""
+    return {"AUTO": "auto", "NONE": "none", "ANY": "required", "any": "required"}.get(str(value), value)
+
+
 def sly_data_rule(value: Any) -> bool | dict[str, str]:
     if isinstance(value := flag(value), bool):
         return value

@@ -21,6 +21,7 @@ from neuro_net.runtime.middleware.graph import Step
 from neuro_net.runtime.middleware.layer import Handler
 from neuro_net.runtime.middleware.stack import StepState, wrap_model_call
 from neuro_net.runtime.middleware.traits import Reach
+from neuro_net.runtime.showing import show_reasoning
 from neuro_net.runtime.tokens import TokenStream
 from neuro_net.runtime.tool_calls import ToolCalls
 from neuro_net.runtime.trace import Trace
@@ -49,10 +50,16 @@ class AgentCall:
         self._layers = frame.layers or ()
         self._model_wrappers = [layer for layer in self._layers if "wrap_model_call" in layer.plan.hooks]
         self._reach = reduce(or_, (layer.reach for layer in self._layers), Reach.NONE)
-        self._tokens = None if Reach.TOKENS in self._reach or agent.node.error_fragments else tokens
+        node, streaming = agent.node, frame.streaming
+        is_held = Reach.TOKENS in self._reach or node.error_fragments or node.structured_output
+        self._tokens = frame.tokens = (
+            None if is_held or (streaming and not streaming.enable_streaming) else tokens
+        )
+        self._model, self._system_message = agent.briefed(frame)
+        self._shows_reasoning = bool(streaming and streaming.show_reasoning)
         self._trace = Trace(frame, history.messages) if frame.tracing else None
         self._tool_calls = ToolCalls(frame, tools, self._trace)
-        self._graph = agent.stack.graph(self._layers, tools)
+        self._graph = agent.stack.graph(self._layers, tools, may_pause=agent.body is not None)
         self._asked_model = False
         self._state: Json = {}
 
@@ -60,9 +67,10 @@ class AgentCall:
         """Return the answer, or pause. Either way the conversation is brought up to date."""
         frame, history = self._frame, self._history
         if saved := frame.memo.pop("call", None):
-            self._asked_model, calls, edited = thaw(saved)
+            self._asked_model, calls, edited, frame.model_saw = thaw(saved)
             self._tool_calls.restore(calls)
             history.restore(edited)
+        frame.memo.setdefault("asked", history.asked_id)
         try:
             result = await self._run_graph(conversation)
         finally:
@@ -73,13 +81,18 @@ class AgentCall:
         messages = result.state["messages"]
         history.follow(messages)
         if result.paused:
-            frame.memo["call"] = freeze([self._asked_model, self._tool_calls.saved(), history.saved()])
+            kept = [self._asked_model, self._tool_calls.saved(), history.saved(), list(frame.model_saw)]
+            frame.memo["call"] = freeze(kept)
             # A message that hooks are still working on is not yet part of the conversation.
             settled = history.messages[:-1] if isinstance(messages[-1], AIMessage) else history.messages
             if conversation and self._asked_model:
                 conversation.messages = self._public(settled)
             raise pause()
         text = self._answer(messages)
+        if self._shows_reasoning and Reach.TOKENS in self._reach:  # Only now has every guard read it.
+            show_reasoning(
+                frame, [each for each in messages if all(each.id != old.id for old in history.given)]
+            )
         if conversation:
             conversation.messages = self._public(history.messages, messages[-1])
             conversation.state = {key: value for key, value in result.values.items() if key != "messages"}
@@ -117,10 +130,19 @@ class AgentCall:
         self._tool_calls.check_attempts(agent.node.max_attempts)
         self._history.follow(request.messages)
         request = request.override(
-            model=agent.model, system_message=agent.system_message, tools=list(self._tools)
+            model=self._model, system_message=self._system_message, tools=list(self._tools)
         )
         with asking(self._frame, agent.node.name):
-            return await wrap_model_call(self._model_wrappers, request, partial(self._ask_model, handler))
+            response = await wrap_model_call(self._model_wrappers, request, partial(self._ask_model, handler))
+        if agent.inner or agent.body or self._shows_reasoning:
+            self._note(getattr(response, "model_response", response).result)
+        return response
+
+    def _note(self, result: Sequence[BaseMessage]) -> None:
+        if calls := [call["name"] for each in result for call in getattr(each, "tool_calls", ())]:
+            self._frame.memo.setdefault("rounds", []).append(calls)
+        if self._shows_reasoning and Reach.TOKENS not in self._reach:
+            show_reasoning(self._frame, result)
 
     async def call_tool(self, request: Any, handler: Handler) -> Any:
         return await self._tool_calls.run(request, handler)
@@ -135,6 +157,10 @@ class AgentCall:
         if self._tokens:
             self._tokens.start_reply()
             model = model.streaming_to(self._tokens.feed)
+        if body := self._agent.body:
+            handler = partial(body, self._frame)
+        for inner in reversed(self._agent.inner):
+            handler = partial(inner, self._frame, handler=handler)
         response: ModelResponse[Any] = await handler(
             request if model is request.model else request.override(model=model)
         )

@@ -28,8 +28,12 @@ _BENEATH = "neuro_net: waiting beneath"
 _ALL_VERDICTS = ("approve", "edit", "reject")
 
 
-class Rejected(NeuroNetError):  # noqa: N818
-    """A person said no. The calling agent is told so."""
+class Refused(NeuroNetError):  # noqa: N818
+    """A tool may not run. The calling agent is told so."""
+
+
+class Rejected(Refused):
+    """A person said no."""
 
     def __init__(self, decision: Decision) -> None:
         super().__init__(f"A person rejected this call, so it did not run. {decision.text}".strip())
@@ -90,8 +94,21 @@ def gate_of(tool: BaseTool) -> str | None:
     return (tool.metadata or {}).get("approval")
 
 
+def may_use(frame: Frame, tool: BaseTool) -> bool:
+    run = frame.run
+    if (overrides := run.overrides(frame.network.spec.name)) and tool.name in overrides.disabled_tools:
+        return False
+    return all(map(run.caller.may, (tool.metadata or {}).get("required_scopes", ())))
+
+
+def check_access(frame: Frame, tool: BaseTool) -> None:
+    if not may_use(frame, tool):
+        raise Refused(f"This caller may not use {tool.name}.")
+
+
 def pass_gate(frame: Frame, tool: BaseTool, args: Json) -> Json:
-    """Return the arguments that a person has approved. Raises Rejected, or pauses to ask."""
+    """Return the arguments that a person has approved. Raises Refused, or pauses to ask."""
+    check_access(frame, tool)
     if (prompt := gate_of(tool)) is None:
         return args
     gate, asked = frame.memo.get("gate"), jsonish.loads(jsonish.dumps(args))

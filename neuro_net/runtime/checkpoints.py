@@ -54,6 +54,21 @@ class _Slot:
     metadata: Any = None
     writes: list[Any] = field(default_factory=list)
     """Each is [checkpoint id, task id, position, channel, value]."""
+    subgraphs: dict[str, "_Slot"] = field(default_factory=dict)
+    """By namespace. Only a user's own graph has any."""
+
+    def saved(self) -> list[Any]:
+        writes = [each for each in self.writes if self.checkpoint and each[0] == self.checkpoint["id"]]
+        return [
+            self.checkpoint,
+            self.metadata,
+            writes,
+            {ns: each.saved() for ns, each in self.subgraphs.items()},
+        ]
+
+    @classmethod
+    def restored(cls, saved: list[Any]) -> "_Slot":
+        return cls(saved[0], saved[1], saved[2], {ns: cls.restored(each) for ns, each in saved[3].items()})
 
 
 _slot: ContextVar[_Slot] = ContextVar("checkpoint_slot")
@@ -62,32 +77,49 @@ _slot: ContextVar[_Slot] = ContextVar("checkpoint_slot")
 class _Saver(BaseCheckpointSaver[int]):
     """Keeps the last checkpoint of whichever graph run is current."""
 
-    async def aget_tuple(self, config: Any) -> CheckpointTuple | None:
-        slot = _slot.get()
+    def get_tuple(self, config: Any) -> CheckpointTuple | None:
+        slot = _slot_for(config)
         if slot.checkpoint is None:
             return None
         id = slot.checkpoint["id"]
         writes = {(task, at): (task, *write) for owner, task, at, *write in slot.writes if owner == id}
-        return CheckpointTuple(_config(id), slot.checkpoint, slot.metadata, None, list(writes.values()))
+        return CheckpointTuple(
+            _config(config, id), slot.checkpoint, slot.metadata, None, list(writes.values())
+        )
+
+    def put(self, config: Any, checkpoint: Checkpoint, metadata: Any, new_versions: Any) -> Any:
+        slot = _slot_for(config)
+        slot.checkpoint, slot.metadata = checkpoint, metadata
+        return _config(config, checkpoint["id"])
+
+    def put_writes(self, config: Any, writes: Sequence[Any], task_id: str, task_path: str = "") -> None:
+        owner, slot = config["configurable"]["checkpoint_id"], _slot_for(config)
+        for index, (channel, value) in enumerate(writes):
+            slot.writes.append([owner, task_id, WRITES_IDX_MAP.get(channel, index), channel, value])
+
+    async def aget_tuple(self, config: Any) -> CheckpointTuple | None:
+        return self.get_tuple(config)
 
     async def aput(self, config: Any, checkpoint: Checkpoint, metadata: Any, new_versions: Any) -> Any:
-        slot = _slot.get()
-        slot.checkpoint, slot.metadata = checkpoint, metadata
-        return _config(checkpoint["id"])
+        return self.put(config, checkpoint, metadata, new_versions)
 
     async def aput_writes(
         self, config: Any, writes: Sequence[Any], task_id: str, task_path: str = ""
     ) -> None:
-        owner = config["configurable"]["checkpoint_id"]
-        for index, (channel, value) in enumerate(writes):
-            _slot.get().writes.append([owner, task_id, WRITES_IDX_MAP.get(channel, index), channel, value])
+        self.put_writes(config, writes, task_id)
 
 
 SAVER = _Saver()
 
 
-def _config(checkpoint_id: str) -> Any:
-    return {"configurable": {**_THREAD, "checkpoint_id": checkpoint_id}}
+def _slot_for(config: Any) -> _Slot:
+    namespace, slot = config["configurable"].get("checkpoint_ns"), _slot.get()
+    return slot.subgraphs.setdefault(namespace, _Slot()) if namespace else slot
+
+
+def _config(given: Any, checkpoint_id: str) -> Any:
+    namespace = given["configurable"].get("checkpoint_ns", "")
+    return {"configurable": {**_THREAD, "checkpoint_ns": namespace, "checkpoint_id": checkpoint_id}}
 
 
 @dataclass(frozen=True, slots=True)
@@ -122,7 +154,7 @@ async def run_graph(
                 f"{frame.agent} has changed since it paused, so it cannot resume; send the message again"
             )
             raise TurnError(Code.BROKEN_NETWORK, message)
-        slot, answers = _Slot(*thaw(saved["slot"])), resume_values(frame)
+        slot, answers = _Slot.restored(thaw(saved["slot"])), resume_values(frame)
         start = Command(resume=answers) if answers else None
     else:
         slot = (
@@ -135,8 +167,7 @@ async def run_graph(
         _slot.reset(token)
     assert slot.checkpoint
     if paused := "__interrupt__" in state:
-        writes = [each for each in slot.writes if each[0] == slot.checkpoint["id"]]
-        frame.memo["graph"] = {"layout": layout, "slot": freeze([slot.checkpoint, slot.metadata, writes])}
+        frame.memo["graph"] = {"layout": layout, "slot": freeze(slot.saved())}
     values = {key: value for key, value in slot.checkpoint["channel_values"].items() if _is_field(key)}
     return GraphResult(state, paused, values)
 

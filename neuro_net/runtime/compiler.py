@@ -3,19 +3,22 @@
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, Self
 
 from langchain_core.tools import BaseTool
 from langgraph.checkpoint.base import BaseCheckpointSaver
 
+from neuro_net.coded_tool import SCOPES_MARK
+from neuro_net.config.graph import is_external
 from neuro_net.config.network import load_middleware
 from neuro_net.config.schema import MiddlewareSpec, NetworkSpec, NodeSpec
 from neuro_net.config.settings import Settings
 from neuro_net.errors import ConfigError, Problem, did_you_mean
 from neuro_net.runtime.agent import Agent
 from neuro_net.runtime.arguments import Binder
+from neuro_net.runtime.equipping import Equipper
 from neuro_net.runtime.importing import ImportFailure, import_object
 from neuro_net.runtime.middleware.factory import MiddlewareFactory
 from neuro_net.runtime.middleware.plan import Plan
@@ -83,6 +86,7 @@ class _Compiler:
                 self._toolbox = Toolbox.load(project.root / spec.toolbox_info_file, project.root)
         self._binder = Binder(self._models, project.root, partial(self._class_of, find=import_object))
         self._plans: list[Plan] = []
+        self._called = {each for node in spec.nodes for each in node.tools if isinstance(each, str)}
 
     def compile(self) -> CompiledNetwork:
         server = self._middleware(self._project.middleware, Binder(self._project.models, self._project.root))
@@ -93,18 +97,22 @@ class _Compiler:
             with self._collecting():
                 if node.is_agent:
                     agents[node.name] = self._agent(node, outer)
-                    tools[node.name] = [agents[node.name].as_tool()]
+                    tools[node.name] = [_marked(agents[node.name].as_tool(), node)]
                 else:
                     tools[node.name] = self._coded(node)
-                if node.hitl_config.gates:
-                    tools[node.name] = [_gated(tool, node) for tool in tools[node.name]]
         for agent in agents.values():
             self._link(agent, tools)
+        make_agent = partial(self._agent, outer=outer)
+        equipper = Equipper(self._spec, agents, tools, self._binder, make_agent, self._collecting)
+        equipper.equip()
         self._check_references()
         if self._problems:
             raise ConfigError(*dict.fromkeys(self._problems))
         lasting = [each for plan in self._plans for each in plan.lasting]
-        return CompiledNetwork(self._spec, self._models, agents, tools, lasting, self._classes)
+        template_of = lru_cache(256)(
+            partial(equipper.templates.compile_later, what="the tenant's instructions")
+        )
+        return CompiledNetwork(self._spec, self._models, agents, tools, lasting, self._classes, template_of)
 
     def _middleware(self, specs: Sequence[MiddlewareSpec], binder: Binder) -> list[Plan]:
         with self._collecting():
@@ -115,9 +123,14 @@ class _Compiler:
 
     def _agent(self, node: NodeSpec, outer: Sequence[list[Plan]]) -> Agent:
         stack = self._stack(*outer, self._middleware(node.middleware, self._binder))
-        if problems := self._models.check(node.llm_config, node.source.at("llm_config")):
+        # Where no model answers, only middleware uses one, as a summariser does.
+        is_whole = self._spec.architecture == "workflow" and node.name == self._spec.entry_point
+        needs_none = is_whole or node.network or not node.is_agent
+        llm_config = node.llm_config or (self._spec.front_man.llm_config if needs_none else {})
+        problems = self._models.check(llm_config, node.source.at("llm_config"))
+        if problems and not needs_none:
             raise ConfigError(*problems)
-        return Agent(node, self._models.get(node.llm_config), stack)
+        return Agent(node, self._models.get({} if problems else llm_config), stack)
 
     def _stack(self, *scopes: list[Plan]) -> Stack:
         first = next(
@@ -143,25 +156,37 @@ class _Compiler:
 
     def _coded(self, node: NodeSpec) -> list[BaseTool]:
         search = partial(self._project.search.find, self._spec.name)
+        if node.toolbox == node.name and node.name not in self._toolbox.entries:
+            others = (each.name for each in self._spec.nodes if each is not node)
+            if hint := did_you_mean(node.name, others):
+                raise node.source.error(f"there is no toolbox entry, nor other node, of this name{hint}")
         node = self._toolbox.expand(node) if node.toolbox else node
+        if (
+            node.name not in self._called and not node.function.description
+        ):  # A step, which no model reads about.
+            node = node.model_copy(
+                update={"function": node.function.model_copy(update={"description": node.name})}
+            )
         try:
             target = self._class_of(node.class_path or "", search)
         except ImportFailure as error:
             raise node.source.at("class").error(str(error)) from None
-        return coded_tools(node, target, self._binder)
+        named = node.model_copy(update={"name": node.tool_name}) if node.tool_name else node
+        scopes = getattr(target, SCOPES_MARK, ())
+        return [_marked(tool, node, scopes) for tool in coded_tools(named, target, self._binder)]
 
     def _link(self, agent: Agent, tools: dict[str, list[BaseTool]]) -> None:
         for entry in agent.node.tools:
             if isinstance(entry, str) and entry.startswith("/"):
                 agent.sources.append(LocalNetwork(entry, agent.node.allow))
-            elif isinstance(entry, str) and "://" not in entry:
+            elif isinstance(entry, str) and not is_external(entry):
                 agent.tools += tools.get(entry, ())
             else:
                 with self._collecting():
                     agent.sources.append(self._project.outside.source(entry, agent.node))
 
     def _check_references(self) -> None:
-        names = [node.name for node in self._spec.nodes]
+        names = [node.tool_name or node.name for node in self._spec.nodes]
         for node in self._spec.nodes:
             for reference in (each for each in node.callees if each.startswith("/")):
                 names.append(tool_name(reference))
@@ -181,7 +206,13 @@ class _Compiler:
             self._problems += error.problems
 
 
-def _gated(tool: BaseTool, node: NodeSpec) -> BaseTool:
-    """The gate is on the tool itself, so no middleware or code can reach the tool round it."""
+def _marked(tool: BaseTool, node: NodeSpec, own_scopes: Sequence[str] = ()) -> BaseTool:
+    """The gate and the scopes are on the tool itself, so no middleware or code can reach it round them."""
     prompt = node.hitl_config.confirmation_prompt or f"Run {tool.name}?"
-    return tool.model_copy(update={"metadata": {**(tool.metadata or {}), "approval": prompt}})
+    marks = {
+        "approval": node.hitl_config.gates and prompt,
+        "required_scopes": (*node.required_scopes, *own_scopes),
+        "ends_agent": node.return_direct,
+    }
+    marks = {key: value for key, value in marks.items() if value}
+    return tool.model_copy(update={"metadata": {**(tool.metadata or {}), **marks}}) if marks else tool

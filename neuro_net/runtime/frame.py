@@ -12,16 +12,19 @@ from typing import TYPE_CHECKING, Any
 
 from langchain_core.messages import BaseMessage
 
+from neuro_net.config.schema import StreamingSpec
 from neuro_net.config.settings import spell
 from neuro_net.context import OutputFilter
 from neuro_net.errors import Code, TurnError
 from neuro_net.events import Event, Json, Progress, Usage
 from neuro_net.runtime.middleware.traits import Reach
+from neuro_net.runtime.variables import Variables
 
 if TYPE_CHECKING:
     from neuro_net.runtime.middleware.layer import Layer
     from neuro_net.runtime.network import CompiledNetwork
     from neuro_net.runtime.run import Run
+    from neuro_net.runtime.tokens import TokenStream
 
 WITHHELD = "[withheld]"
 MAX_SCREENED = 2**18
@@ -29,6 +32,18 @@ MAX_SCREENED = 2**18
 
 class Frame:
     """An agent, tool or middleware at work. The root frame is the client's, and has no name."""
+
+    # Few frames set these.
+    is_client = False
+    """Whether it is a network's caller, as that network sees it."""
+    has_model = True
+    streaming: StreamingSpec | None = None
+    tokens: TokenStream | None = None
+    """Where an agent's words can go while they are written."""
+    said: tuple[str, ...] = ()
+    """The answers of those beneath it that the client has been sent."""
+    model_saw: Sequence[BaseMessage] = ()
+    """A supervisor's last request."""
 
     def __init__(self, run: Run, network: CompiledNetwork, sly_data: Json) -> None:
         self.run = run
@@ -75,6 +90,36 @@ class Frame:
         inside.parent, inside.network, inside.sly_data = self, network, sly_data
         inside.muted, inside.prefix, inside.usage = self.muted or muted, f"/{network.spec.name}/", Usage()
         return inside
+
+    def aside(self, memo: Json) -> Frame:
+        """This place with another memo, for a second graph that runs here."""
+        inside = copy(self)
+        inside.parent, inside.memo, inside.layers, inside.usage = self, memo, None, Usage()
+        return inside
+
+    @property
+    def home(self) -> Frame:
+        """Its memo lasts for one call of this frame's network."""
+        return next(frame for frame in self.lineage() if frame.is_client)
+
+    @property
+    def outputs(self) -> Json:
+        """By node, the last `output` and the number of `runs`."""
+        outputs: Json = self.home.memo.setdefault("outputs", {})
+        return outputs
+
+    @property
+    def variables(self) -> Variables:
+        """The conversation's, except inside a called network that declares its own."""
+        own = (
+            each.memo["variables"] for each in self.lineage() if each.is_client and "variables" in each.memo
+        )
+        values = next(own, None)
+        return self.run.variables if values is None else Variables(values, self.run.variables.private)
+
+    @property
+    def nearest_agent(self) -> Frame:
+        return next((frame for frame in self.lineage() if frame.layers is not None), self)
 
     def lineage(self) -> Iterator[Frame]:
         frame: Frame | None = self
@@ -150,7 +195,7 @@ class Frame:
     @contextmanager
     def working(self) -> Iterator[None]:
         """Tell a client that asked for it when this frame starts and finishes."""
-        if not self.run.turn.activity:
+        if not self.run.turn.activity or self._is_backstage():
             yield
             return
         self.emit(Progress(structure={"activity": "started"}))
@@ -158,6 +203,10 @@ class Frame:
             yield
         finally:
             self.emit(Progress(structure={"activity": "finished"}))
+
+    def _is_backstage(self) -> bool:
+        above = (frame.streaming for frame in self.lineage() if frame is not self)
+        return not self.run.turn.trace and any(each and not each.show_tool_to_user for each in above)
 
     def explain(self, error: BaseException) -> str:
         """Describe an exception without the secrets in it."""

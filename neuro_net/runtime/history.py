@@ -12,6 +12,7 @@ from typing_extensions import TypedDict
 
 from neuro_net.errors import Code, TurnError
 from neuro_net.events import Json
+from neuro_net.runtime.media import media_block, media_in
 
 UNFINISHED = '{"error": "The call did not finish: it was cancelled, or not approved."}'
 
@@ -24,11 +25,19 @@ class _Call(TypedDict):
 
 
 @with_config(ConfigDict(extra="forbid"))
+class _Media(TypedDict):
+    mime_type: str
+    data: str
+    name: NotRequired[str]
+
+
+@with_config(ConfigDict(extra="forbid"))
 class _Message(TypedDict):
     role: Literal["user", "assistant", "tool"]
     text: str
     tool_calls: NotRequired[list[_Call]]
     tool_call_id: NotRequired[str]
+    attachments: NotRequired[list[_Media]]
 
 
 @with_config(ConfigDict(extra="forbid"))
@@ -51,6 +60,9 @@ def read_context(context: Json) -> list[BaseMessage]:
 
 def _read(entry: _Message, id: str) -> BaseMessage:
     if entry["role"] == "user":
+        if media := entry.get("attachments"):
+            blocks = [media_block(each["mime_type"], each["data"], each.get("name", "")) for each in media]
+            return HumanMessage([{"type": "text", "text": entry["text"]}, *blocks], id=id)
         return HumanMessage(entry["text"], id=id)
     if entry["role"] == "tool":
         return ToolMessage(entry["text"], id=id, tool_call_id=entry.get("tool_call_id", ""))
@@ -68,7 +80,8 @@ def _write(message: BaseMessage) -> Json:
     if isinstance(message, ToolMessage):
         return {"role": "tool", "text": text, "tool_call_id": message.tool_call_id}
     if not isinstance(message, AIMessage):  # A client may not send system text, so it returns as the user's.
-        return {"role": "user", "text": text}
+        media = () if type(message.content) is str else media_in(message)
+        return {"role": "user", "text": text, **({"attachments": media} if media else {})}
     calls = [{"id": call["id"], "name": call["name"], "args": call["args"]} for call in message.tool_calls]
     return {"role": "assistant", "text": text, **({"tool_calls": calls} if calls else {})}
 
@@ -129,8 +142,10 @@ class Conversation:
 class LiveHistory:
     """The injected `chat_history`. It follows the agent's state, and keeps middleware's edits."""
 
-    def __init__(self, earlier: Sequence[BaseMessage], text: str) -> None:
-        self.given = [*earlier, HumanMessage(text, id=secrets.token_hex(8))]
+    def __init__(self, earlier: Sequence[BaseMessage], asked: str | Sequence[BaseMessage]) -> None:
+        now = [HumanMessage(asked, id=secrets.token_hex(8))] if isinstance(asked, str) else asked
+        self.asked_id = now[0].id
+        self.given = [*earlier, *now]
         self.messages = list(self.given)
         self._followed = list(self.given)
         self._notes: set[str | None] = set()

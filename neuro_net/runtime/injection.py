@@ -53,6 +53,9 @@ class Reporter:
     def report(self, text: str = "", structure: Json | None = None) -> None:
         if not isinstance(structure, dict | None):
             raise ValueError(f"a progress structure must be a dict, not {type(structure).__name__}")
+        streaming = self._frame.nearest_agent.streaming
+        if structure and "memory" in structure and streaming and not streaming.show_memory:
+            return
         if text or structure is not None:
             self._send(Progress(text=str(text), structure=copy_data(structure)))
 
@@ -88,6 +91,10 @@ class Capsule:
     @property
     def project_root(self) -> Path:
         return self._frame.run.resources.root
+
+    @property
+    def has_model(self) -> bool:
+        return self._frame.nearest_agent.has_model
 
     def mask(self, text: str) -> str:
         return self._frame.run.mask(text)
@@ -135,7 +142,7 @@ INJECTABLES: dict[str, Callable[[Frame], Any]] = {
     "store": lambda frame: ScopedStore(
         frame.run.resources.store, frame.run.caller.tenant, frame.network.spec.name
     ),
-    "variables": lambda frame: VariablesView(frame.run.variables, frame.agent),
+    "variables": lambda frame: VariablesView(frame.variables, frame.agent),
     "caller": lambda frame: frame.run.caller,
 }
 

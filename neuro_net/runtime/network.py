@@ -2,24 +2,33 @@
 
 import asyncio
 import logging
+import secrets
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
+from langchain_core.messages import BaseMessage, HumanMessage
 from langchain_core.tools import BaseTool
 
 from neuro_net.config.schema import NetworkSpec
-from neuro_net.errors import Code, did_you_mean
+from neuro_net.errors import Code, TurnError, did_you_mean
 from neuro_net.events import Json
 from neuro_net.runtime.agent import Agent
 from neuro_net.runtime.agent_call import AgentStopped
+from neuro_net.runtime.approvals import Refused, pass_gate
+from neuro_net.runtime.assignments import start_variables
 from neuro_net.runtime.background import Background
 from neuro_net.runtime.frame import Frame
 from neuro_net.runtime.history import Conversation, newest
 from neuro_net.runtime.masking import mask
+from neuro_net.runtime.media import Attachment, content_of, without_media
 from neuro_net.runtime.middleware.layer import close_middleware
 from neuro_net.runtime.models import Models
+from neuro_net.runtime.output import guarded_structure
 from neuro_net.runtime.sly_data import allowed
 from neuro_net.runtime.structure import split_structure
+from neuro_net.runtime.templates import Template
 from neuro_net.runtime.tokens import TokenStream
 from neuro_net.runtime.tools.base import call_from_code
 from neuro_net.runtime.tools.external import LocalNetwork
@@ -46,6 +55,8 @@ class CompiledNetwork:
     """What lives as long as the network: shared middleware, and what middleware made at load."""
     classes: dict[str, Any]
     """What each dotted path in the spec stands for."""
+    template_of: Callable[[str], Template | None]
+    """Compiles instructions that an override brings."""
     state: dict[Any, Any] = field(default_factory=dict)
 
     _starting: Background = field(default_factory=Background)
@@ -73,25 +84,56 @@ class CompiledNetwork:
         return self.agents[self.spec.entry_point]
 
     async def converse(
-        self, client: Frame, text: str, conversation: Conversation | None = None, *, streams: bool = False
+        self,
+        client: Frame,
+        text: str,
+        conversation: Conversation | None = None,
+        *,
+        streams: bool = False,
+        attachments: Sequence[Attachment] = (),
     ) -> Answer:
         """Answer a message. Raises TurnError, or pauses."""
         node, seconds = self.front_man.node, self.spec.request_timeout_seconds
         frame = client.child(node.name, client.memo.setdefault("front_man", {}))
-        tokens = TokenStream(frame) if streams else None
+        client.is_client = True
+        if node.required_scopes or node.hitl_config.gates:  # A reservation's front man can inherit a gate.
+            try:
+                pass_gate(frame, self.tools[node.name][0], {"inquiry": text})
+            except Refused as refusal:
+                raise TurnError(Code.BLOCKED, str(refusal)) from None
+        if self.spec.variables:
+            start_variables(client, self.spec)
+        tokens = TokenStream(frame) if streams and node.shows_output is not False else None
+        asked: str | list[BaseMessage] = text
+        if attachments:
+            asked = [HumanMessage(content_of(text, attachments), id=secrets.token_hex(8))]
+        self._forget_media(conversation)
         try:
             async with asyncio.timeout(seconds):
                 with frame.working():
-                    reply = await self.front_man.reply(frame, text, conversation, tokens)
+                    reply = await self.front_man.reply(frame, asked, conversation, tokens)
         except TimeoutError:
             message = f"{self.spec.name} took more than {seconds:g} s, its request_timeout_seconds"
             raise AgentStopped(Code.TIMEOUT, message) from None
+        finally:
+            self._forget_media(conversation)
         shown, structure = split_structure(reply) if node.structure_formats else (reply, None)
+        if frame.memo.get("structured"):
+            shown, structure = "", guarded_structure(frame, reply)
         if tokens:
             tokens.finish(reply, shown)
         if conversation:
             conversation.messages = newest(conversation.messages, node.max_message_history)
         return Answer(shown, structure, allowed(client.sly_data, node.allow.to_upstream.sly_data))
+
+    def _forget_media(self, conversation: Conversation | None) -> None:
+        if conversation and not self._keeps_media:
+            conversation.messages = without_media(conversation.messages)
+
+    @cached_property
+    def _keeps_media(self) -> bool:
+        readers = self.spec.nodes if self.spec.architecture != "tree" else [self.front_man.node]
+        return any(node.prompt_config.include_media_in_history for node in readers)
 
     async def use_tool(self, caller: Frame, name: str, args: Json, sly_data: Json | None) -> str:
         """Call a node for a tool or middleware, whose arguments are trusted as they are."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -42,6 +42,17 @@ class Resources:
     background: Background = field(default_factory=Background)
 
 
+@dataclass(frozen=True, slots=True)
+class Overrides:
+    """What one tenant changes in one network."""
+
+    llm_config: Json | None = None
+    """Laid over each agent's own."""
+    disabled_tools: Collection[str] = ()
+    instructions: Mapping[str, str] = field(default_factory=dict)
+    """By agent."""
+
+
 class Directory(Protocol):
     """The networks that one turn may call."""
 
@@ -49,6 +60,8 @@ class Directory(Protocol):
         """Raise TurnError for a network that is unknown or did not load."""
 
     def reservationist(self) -> Reservationist: ...
+
+    def overrides(self, network: str) -> Overrides | None: ...
 
 
 @dataclass(slots=True)
@@ -90,6 +103,13 @@ class Run:
         """The hook in which each exception was first seen."""
         self.failure: TurnError | None = None
         """Once set, no more work starts, even if user code has swallowed the exception."""
+        self._overrides: dict[str, Overrides | None] = {}
+
+    def overrides(self, network: str) -> Overrides | None:
+        """Looked up once, so that all agents of the turn see the same."""
+        if network not in self._overrides:
+            self._overrides[network] = self.directory.overrides(network)
+        return self._overrides[network]
 
     def enter(self, sly_data: Json) -> None:
         """Begin to use a network's own copy of sly_data."""

@@ -1,4 +1,4 @@
-"""Sends the front man's words to the client as they are written, where its middleware allows."""
+"""Sends an agent's words to the client as they are written, where its middleware allows."""
 
 from neuro_net.context import OutputFilter
 from neuro_net.events import Token
@@ -25,14 +25,21 @@ class TokenStream:
             rest = each.feed(rest) + each.flush()
         self._send(rest)
         if self._sent and not is_answer:
-            self._send("\n\n")
-            self._sent.clear()
+            self.end_paragraph()
+
+    def end_paragraph(self) -> None:
+        self._send("\n\n")
+        self._sent.clear()
+
+    @property
+    def started(self) -> bool:
+        return bool(self._sent)
 
     def finish(self, answer: str, shown: str) -> None:
         """Send what the client still lacks: all of `shown` if tokens were held back."""
         sent = "".join(self._sent)
         if not sent:
-            self._send(shown)
+            self._send("" if answer in self._frame.said else shown)
         elif answer.startswith(sent):
             self._send(answer[len(sent) :])
 

@@ -11,8 +11,8 @@ from langchain_core.tools import BaseTool
 from langgraph.errors import GraphBubbleUp
 
 from neuro_net.errors import Code, TurnError
-from neuro_net.events import Json
-from neuro_net.runtime.approvals import Rejected, asking, pass_gate, pause, refuse_if_rejected, take_edit
+from neuro_net.events import Json, Progress
+from neuro_net.runtime.approvals import Refused, asking, pass_gate, pause, refuse_if_rejected, take_edit
 from neuro_net.runtime.frame import Frame
 from neuro_net.runtime.history import text_of
 from neuro_net.runtime.middleware.layer import Handler
@@ -129,6 +129,8 @@ class ToolCalls:
                 call, f"broken JSON for {tool.name}", "The arguments are not a valid JSON object."
             )
         frame, started, text = self._frame.child(tool.name, memo), perf_counter(), None
+        if (streaming := self._frame.streaming) and streaming.show_tool_to_user and "waiting" not in memo:
+            self._frame.emit(Progress(text=f"Using {tool.name}", structure={"tool": tool.name}))
         try:
             refuse_if_rejected(frame)
             with asking(self._frame, tool.name, memo, is_tool=True):
@@ -141,7 +143,7 @@ class ToolCalls:
             if getattr(result, "status", None) == "error" and text_of(result).startswith(_LANGCHAIN_REFUSAL):
                 self._fault = f"invalid arguments for {tool.name}"
             return result
-        except Rejected as error:
+        except Refused as error:
             return _error(call, str(error))
         except BadArguments as error:
             return self._refuse(call, f"invalid arguments for {tool.name}", f"Invalid arguments: {error}.")

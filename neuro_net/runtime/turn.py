@@ -11,6 +11,7 @@ from langgraph.errors import GraphInterrupt
 from pydantic import TypeAdapter
 
 from neuro_net import jsonish
+from neuro_net.context import running_for
 from neuro_net.events import Approval, Decision, Final, Json, Usage
 from neuro_net.runtime.approvals import Approvals
 from neuro_net.runtime.checkpoints import freeze, thaw
@@ -89,6 +90,7 @@ async def take_turn(
     turn, memory_before = run.turn, memory or Memory()
     client = Frame(run, network, copy_data(pause.sly_data | turn.sly_data if pause else turn.sly_data))
     run.enter(client.sly_data)
+    running_for.set(run.caller)  # The turn has a task, and so a context, of its own.
     run.closing.push_async_callback(_close_values, run)
     run.variables = memory_before.variables
     if pause:
@@ -109,7 +111,7 @@ async def take_turn(
     final = Final(
         origin=(network.spec.entry_point,),
         usage=run.usage.copy(),
-        variables=conversation.screen(copy_data(run.variables.public)),
+        variables=conversation.screen(copy_data(run.variables.shown)),
         chat_context=write_context(paired(conversation.messages)),
         **said,
     )

@@ -12,6 +12,12 @@ class Variables:
     public: Json = field(default_factory=dict)
     private: dict[str, Json] = field(default_factory=dict)
     """By agent: those whose names begin with `_`."""
+    veiled: set[str] = field(default_factory=set)
+    """Those assigned beneath a guard that has not read them, which the client is therefore not shown."""
+
+    @property
+    def shown(self) -> Json:
+        return {name: value for name, value in self.public.items() if name not in self.veiled}
 
 
 class VariablesView(MutableMapping[str, Any]):

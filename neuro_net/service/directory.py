@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from neuro_net.context import Caller
 from neuro_net.runtime.network import CompiledNetwork
+from neuro_net.runtime.run import Overrides
 from neuro_net.service.catalog import Catalog
 from neuro_net.service.reservations import Reservationist, Reservations
 
@@ -21,6 +22,9 @@ class CallerDirectory:
             else await self.reservations.find(name, self.caller, self.catalog)
         )
         return reserved or await self.catalog.find(name)
+
+    def overrides(self, network: str) -> Overrides | None:
+        return None
 
     def reservationist(self) -> Reservationist:
         return Reservationist(self.reservations, self.caller, self.catalog, self.catalog.find)

@@ -106,15 +106,19 @@ class _Trusted:
 
     def with_guards(self, node: NodeSpec) -> NodeSpec:
         """A tool keeps the guards that the registry puts on it."""
-        target = self._classes.get(node.class_path or "")
+        target = self._classes.get(node.class_path or node.graph or "")
         for other in self._nodes:
-            same_class = target is not None and self._classes.get(other.class_path or "") is target
+            same_class = (
+                target is not None and self._classes.get(other.class_path or other.graph or "") is target
+            )
             if same_class or (node.toolbox and other.toolbox == node.toolbox):
                 node = (
                     node.model_copy(update={"hitl_config": other.hitl_config})
                     if other.hitl_config.gates
                     else node
                 )
+                scopes = dict.fromkeys((*node.required_scopes, *other.required_scopes))
+                node = node.model_copy(update={"required_scopes": tuple(scopes)})
         return node
 
 

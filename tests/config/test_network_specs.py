@@ -144,7 +144,7 @@ def test_parameters_become_json_schema(spec):
         ("middleware = [a.B]", "should be an object"),
         ("middleware { class = a.B }", "should be a list"),
         ("hitl_config { requires_human_aproval = true }", "did you mean 'requires_human_approval'"),
-        ("required_scope = [a]", "not supported"),
+        ("required_scope = [a]", "did you mean 'required_scopes'"),
         ("function.middleware = []", "no effect in 'function'"),
         ("function.descripton = x", "did you mean 'description'"),
         ("llm_config.middleware = []", "no effect in 'llm_config'"),

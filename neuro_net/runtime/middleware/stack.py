@@ -64,12 +64,12 @@ class Stack:
         conversation = frame.run.conversation or frame.run.state.setdefault(Thread, uuid4().hex)
         return Thread(saver, f"{conversation}/{frame.agent}")  # type: ignore[arg-type]
 
-    def graph(self, layers: Sequence[Layer], tools: Sequence[BaseTool]) -> Graph:
+    def graph(self, layers: Sequence[Layer], tools: Sequence[BaseTool], *, may_pause: bool) -> Graph:
         schemas = (layer.instance.state_schema for layer in layers)
         own_schemas = tuple(each for each in schemas if each is not _PLAIN_STATE)
         direct = tuple(tool for tool in tools if tool.return_direct)
         key = tuple((self, tool.name) for tool in direct)
-        return graph_of(Shape(self.steps, own_schemas, bool(layers or tools), key, direct))
+        return graph_of(Shape(self.steps, own_schemas, bool(layers or tools or may_pause), key, direct))
 
     async def run_step(
         self, step: Step, layers: Sequence[Layer], state: "StepState", runtime: Any

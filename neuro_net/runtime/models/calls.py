@@ -29,6 +29,10 @@ class Options:
     """The arguments of `with_structured_output`."""
     sink: Sink | None = None
 
+    @property
+    def may_call(self) -> bool:
+        return bool(self.tools) and self.settings.get("tool_choice") != "none"
+
 
 class RawCall(NamedTuple):
     id: str | None

@@ -8,6 +8,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, System
 from neuro_net.events import Json
 from neuro_net.runtime.models.calls import RawCall, Sink, new_id, sort_calls
 from neuro_net.runtime.models.failures import CUT_STREAM, ProviderError
+from neuro_net.runtime.models.formats import REPLY_FORMAT, openai_format
 from neuro_net.runtime.models.openai_wire import UnusualRequestError, calls_of, reported, usage_of
 
 PATH = "chat/completions"
@@ -24,6 +25,8 @@ def request(params: Json, messages: list[BaseMessage], functions: list[Json], fo
     """Finish `params`, which is the caller's own copy, into a request."""
     if "max_tokens" in params:
         params["max_completion_tokens"] = params.pop("max_tokens")
+    if wanted := params.pop(REPLY_FORMAT, None):
+        params["response_format"] = openai_format(wanted)
     system = "developer" if _WANTS_DEVELOPER_ROLE(params["model"]) else "system"
     params["messages"] = [_message(message, system) for message in messages]
     if functions:

@@ -23,6 +23,7 @@ from neuro_net.runtime.models.calls import (
 )
 from neuro_net.runtime.models.choices import Choice
 from neuro_net.runtime.models.failures import CUT_STREAM, MAX_REPLY_BYTES, TOO_LARGE, ProviderError
+from neuro_net.runtime.models.formats import REPLY_FORMAT, class_settings
 from neuro_net.runtime.models.providers import PROVIDERS, Provider
 
 STRUCTURED = "structured_output"
@@ -61,13 +62,27 @@ async def call_class(
 
 
 def _bind(model: BaseChatModel, choice: Choice, options: Options) -> Runnable[Any, AIMessage]:
-    tools: list[Any] = [*options.tools, *choice.common.provider_tools]
+    settings = dict(options.settings)
+    wanted, name = settings.pop(REPLY_FORMAT, None), choice.label.partition(":")[0]
+    bound = _with_tools(model, choice, [*options.tools, *choice.common.provider_tools], settings)
+    native = class_settings(model, name, wanted, may_call=options.may_call) if wanted else None
+    return bound.bind(**native) if native else bound
+
+
+def _with_tools(
+    model: BaseChatModel, choice: Choice, tools: list[Any], settings: Json
+) -> Runnable[Any, AIMessage]:
     if not tools:
-        return model.bind(**options.settings) if options.settings else model
+        return model.bind(**settings) if settings else model
+    kind = type(model).__name__ if settings.get("tool_choice") == "none" else ""
+    if "Anthropic" in kind:
+        settings["tool_choice"] = {"type": "none"}  # Its class would take the word for a tool's name.
+    elif "Bedrock" in kind:
+        del settings["tool_choice"]  # The API has no such choice.
     if provider := choice.provider:
         tools = [_described(tool, provider) if is_plain_tool(tool) else tool for tool in tools]
     strict: dict[str, Any] = {"strict": True} if choice.common.tool_strict else {}
-    return model.bind_tools(tools, **strict | options.settings)
+    return model.bind_tools(tools, **strict | settings)
 
 
 def _described(tool: BaseTool, provider: Provider) -> Json:

@@ -17,6 +17,7 @@ from neuro_net.runtime.models import chat_completions, responses
 from neuro_net.runtime.models.calls import Options, Sink, encode, functions_of, is_plain_tool
 from neuro_net.runtime.models.choices import Choice, Tuning
 from neuro_net.runtime.models.failures import MAX_REPLY_BYTES, TOO_LARGE, ProviderError
+from neuro_net.runtime.models.formats import REPLY_FORMAT, is_openai
 from neuro_net.runtime.models.openai_wire import UnusualRequestError, error_text
 from neuro_net.runtime.models.pool import Clients
 from neuro_net.runtime.models.providers import CHAT_OPENAI
@@ -25,13 +26,13 @@ _PARAMS = {
     *("temperature", "top_p", "max_tokens", "seed", "presence_penalty", "frequency_penalty", "stop"),
     *("reasoning", "reasoning_effort", "verbosity", "service_tier", "store", "include"),
 }
-_SETTINGS = _PARAMS | {"tool_choice", "parallel_tool_calls"}
+_SETTINGS = _PARAMS | {"tool_choice", "parallel_tool_calls", REPLY_FORMAT}
 _TOOL_CHOICES = {"any": "required", True: "required", "required": "required", "auto": "auto", "none": "none"}
 
 
 def with_openai_defaults(args: Json) -> Json:
     """Choose the API by the host, and ask OpenAI to keep nothing."""
-    own_host = (URL(args["base_url"]).host or "").endswith("api.openai.com")
+    own_host = is_openai(args["base_url"])
     args = {"use_responses_api": own_host, "stream_usage": True, **args}
     return {"store": False, **args} if own_host or args["use_responses_api"] else args
 
@@ -70,6 +71,7 @@ class Endpoint:
         self._streamed: Json = {"stream": True}
         if self._api is chat_completions and args["stream_usage"]:
             self._streamed["stream_options"] = {"include_usage": True}
+        self._is_openai = is_openai(args["base_url"])
         self._extra_body = args.get("extra_body", {})
 
     def request(self, messages: list[BaseMessage], options: Options, *, stream: bool) -> bytes:
@@ -83,6 +85,8 @@ class Endpoint:
             raise UnusualRequestError
         params = self._params | settings | (self._streamed if stream else {"stream": False})
         forced = None
+        if options.may_call and not self._is_openai:  # Most other servers would then call no tool.
+            params.pop(REPLY_FORMAT, None)
         if choice := params.pop("tool_choice", None):
             if any(choice == tool.name for tool in options.tools):
                 forced = choice

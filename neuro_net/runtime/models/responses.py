@@ -8,6 +8,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, System
 from neuro_net.events import Json
 from neuro_net.runtime.models.calls import RawCall, Sink, new_id, sort_calls
 from neuro_net.runtime.models.failures import CUT_STREAM, ProviderError
+from neuro_net.runtime.models.formats import REPLY_FORMAT
 from neuro_net.runtime.models.openai_wire import UnusualRequestError, calls_of, reported, usage_of
 
 PATH = "responses"
@@ -34,6 +35,8 @@ def request(params: Json, messages: list[BaseMessage], functions: list[Json], fo
         params["reasoning"] = {"effort": effort, **params.get("reasoning", {})}
     if verbosity := params.pop("verbosity", None):
         params["text"] = {"verbosity": verbosity}
+    if wanted := params.pop(REPLY_FORMAT, None):
+        params["text"] = {**params.get("text", {}), "format": {"type": "json_schema", **wanted}}
     stored = params.get("store") is not False
     params["input"] = [item for message in messages for item in _items(message, stored)]
     if functions:

@@ -113,7 +113,7 @@ def checker(schema: Json, *, nulls: bool = False) -> Check:
 
     With `nulls`, an optional argument that is left out and has no default is present as None.
     """
-    validator = _validator(jsonish.dumps(schema))
+    validator = validator_of(jsonish.dumps(schema))
     properties: Json = schema.get("properties", {})
     required = set(schema.get("required", ()))
     defaults = {name: each.get("default") for name, each in properties.items() if nulls or "default" in each}
@@ -133,7 +133,7 @@ def checker(schema: Json, *, nulls: bool = False) -> Check:
 
 
 @lru_cache(maxsize=1024)
-def _validator(schema: bytes) -> Any:
+def validator_of(schema: bytes) -> Any:
     def refuse(uri: str) -> Any:
         raise ValueError(f"a schema cannot refer to {uri}")
 
