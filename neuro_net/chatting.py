@@ -53,4 +53,5 @@ class Chatting(ABC):
 
     async def decide(self, /, *answers: Decision, **options: Unpack[TurnOptions]) -> Final:
         """Answer approvals of one paused turn, and return what it comes to, or raise TurnError."""
-        return await self.chat("", "", **{**options, "decisions": answers})
+        options["decisions"] = answers
+        return await self.chat("", "", **options)

@@ -61,7 +61,8 @@ class Network:
         self, *answers: Decision, network: str | None = None, **options: Unpack[TurnOptions]
     ) -> Final:
         """Answer approvals of one paused turn, and return what it comes to, or raise TurnError."""
-        return await self.chat("", network=network, **{**options, "decisions": answers})
+        options["decisions"] = answers
+        return await self.chat("", network=network, **options)
 
     async def start(
         self, text: str = "", *, network: str | None = None, **options: Unpack[TurnOptions]

@@ -45,7 +45,9 @@ async def test_bad_json_is_refused_by_field_name_and_not_echoed(channel, field, 
 
 async def test_the_deadline_becomes_the_timeout_of_the_turn(server, channel, monkeypatch):
     turns, stream = [], server.service.stream
-    monkeypatch.setattr(server.service, "stream", lambda turn: turns.append(turn) or stream(turn))
+    monkeypatch.setattr(
+        server.service, "stream", lambda turn, caller: turns.append(turn) or stream(turn, caller)
+    )
     for timeout in (500, None):
         async for _ in AgentsStub(channel).Chat(pb.ChatRequest(network="main", text="Hi"), timeout=timeout):
             pass
@@ -73,3 +75,22 @@ async def test_grpcurl_needs_only_reflection(server, require):
     *tokens, last = json.loads("[" + output.replace("}\n{", "},{") + "]")
     assert "".join(each["token"]["text"] for each in tokens) == last["final"]["text"]
     assert json.loads(last["final"]["sly_data_json"]) == {"id": 9007199254740993}
+
+
+async def test_the_caller_has_the_peers_address_and_the_forwarded_metadata(server, channel, monkeypatch):
+    callers = []
+
+    async def listing(caller):
+        callers.append(caller)
+        return []
+
+    monkeypatch.setattr(server.service, "list", listing)
+    await AgentsStub(channel).List(pb.ListRequest(), metadata=[("user_id", "kim"), ("other", "x")])
+    (caller,) = callers
+    assert (caller.address, caller.subject, caller.headers["user_id"]) == ("127.0.0.1", "anonymous", "kim")
+    assert caller.headers.keys() == {"user_id", "request_id"}
+
+
+async def test_an_empty_request_expires_no_session(channel):
+    with pytest.raises(grpc.RpcError, match="older_than: it must be set"):
+        await AgentsStub(channel).ExpireSessions(pb.ExpireSessionsRequest())

@@ -90,7 +90,7 @@ async def test_sly_data_that_contains_itself_is_an_error_event(client):
 async def test_an_event_that_cannot_be_encoded_is_an_error_that_does_not_quote_it(
     server, client, monkeypatch
 ):
-    async def stream(turn):
+    async def stream(turn, caller):
         yield Progress(text={"pin": "hunter2"})
 
     monkeypatch.setattr(server.service, "stream", stream)

@@ -35,8 +35,10 @@ async def test_a_session_keeps_history_and_variables(shop, store_url, endpoint):
 async def test_servers_take_turns_on_one_session(shop, durable_store_url):
     networks = [await shop(durable_store_url), await shop(durable_store_url)]
     for number in range(6):
-        await networks[number % 2].chat(f"m{number}", session_id="s")
-    assert asked(await (await shop(durable_store_url)).session("s")) == [f"m{n}" for n in range(6)]
+        await networks[number % 2].chat(f"do remember:{number}", session_id="s")
+    session = await (await shop(durable_store_url)).session("s")
+    assert asked(session) == [f"do remember:{number}" for number in range(6)]
+    assert session.variables == {"orders": list("012345")}
 
 
 async def test_a_stateless_turn_and_a_listing_store_nothing(shop, project):
@@ -184,6 +186,17 @@ async def test_a_title_is_made_once_and_only_on_request(shop, endpoint):
     await network.chat("again", session_id="s")
     await network.aclose()
     assert len(endpoint.requests) == 4
+
+
+async def test_a_title_does_not_go_round_a_guard_on_model_calls(shop, endpoint):
+    guard = "middleware = [{ class = langchain.agents.middleware.ModelRetryMiddleware }]"
+    network = await shop("memory://", f"auto_title = true\n{guard}")
+    await network.chat("my  secret", session_id="s")
+
+    async def title():
+        return (await network.session("s")).title
+
+    assert (await until(title), len(endpoint.requests)) == ("my secret", 1)
 
 
 @pytest.mark.parametrize("limit", [None, 4])

@@ -7,6 +7,7 @@ change together, in writes that expect the session record's version.
 
 import logging
 import time
+from collections import OrderedDict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -22,6 +23,9 @@ from neuro_net.stores.base import Delete, Key, Put, Record
 
 log = logging.getLogger(__name__)
 
+_CACHED_STATES = 4096
+_CACHED_STATE_BYTES = 8192
+
 
 @dataclass(frozen=True, slots=True)
 class Head:
@@ -30,6 +34,7 @@ class Head:
     network: str
     created_at: float
     active_at: float
+    """When the history and the state were last written."""
     title: str = ""
     turns: int = 0
     queue: tuple[Ticket, ...] = ()
@@ -99,14 +104,20 @@ class Records:
         self.store = resources.store
         self._vault = resources.vault
         self._settings = resources.settings
+        self._states: OrderedDict[str, tuple[float, bytes]] = OrderedDict()
+        """By uid: the small states that this server wrote last, each with its `active_at`."""
 
     async def read(self, key: Key) -> Stored | None:
         record = await self.store.get(key)
         return Stored(key, head_in(record), record.version, record.log_length) if record else None
 
     async def state(self, stored: Stored) -> State:
-        record = await self.store.get(state_key(stored.key)) if stored.head.has_state else None
-        if record is None:
+        if not stored.head.has_state:
+            return State()
+        written_at, known = self._states.get(stored.head.uid, (None, b""))
+        if written_at == stored.head.active_at:
+            return _STATE.validate_json(known)
+        if (record := await self.store.get(state_key(stored.key))) is None:
             return State()
         try:
             return _STATE.validate_json(await self._vault.open(record.value, record.key))
@@ -131,11 +142,21 @@ class Records:
             *(Delete(approval_key(key, id)) for id in stored.head.approvals if id not in approvals),
         ]
         if state != State():
-            sealed = await self._vault.seal(jsonish.dumps(state), state_key(key))
+            plain = jsonish.dumps(state)
+            self._remember(stored.head.uid, active_at, plain)
+            sealed = await self._vault.seal(plain, state_key(key))
             changes.append(Put(state_key(key), sealed, expires_at=expires_at))
         elif stored.head.has_state:
             changes.append(Delete(state_key(key)))
         return changes
+
+    def _remember(self, uid: str, active_at: float, state: bytes) -> None:
+        """Safe before the write: if that fails, no head has this `active_at`."""
+        self._states.pop(uid, None)
+        if len(state) <= _CACHED_STATE_BYTES:
+            self._states[uid] = active_at, state
+        if len(self._states) > _CACHED_STATES:
+            self._states.popitem(last=False)
 
     def _expiry(self, active_at: float) -> float | None:
         return active_at + days * 86400 if (days := self._settings.session_days) else None

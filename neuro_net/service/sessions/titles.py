@@ -3,8 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 
-from langchain_core.language_models import BaseChatModel
-
+from neuro_net.runtime.agent import Agent
 from neuro_net.runtime.history import text_of
 from neuro_net.service.sessions.histories import Messages
 from neuro_net.service.sessions.records import Records, Stored
@@ -18,13 +17,19 @@ _INSTRUCTIONS = (
 )
 
 
-async def give_title(records: Records, session: Stored, model: BaseChatModel, messages: Messages) -> None:
-    """It reads the stored history, which has been through the middleware, and not what the client sent."""
-    said = [each for each in messages if each["role"] != "tool" and each["text"]][:4]
-    excerpt = "\n".join(f"{each['role']}: {each['text'][:_EXCERPT]}" for each in said)
-    reply = await model.ainvoke([("system", _INSTRUCTIONS), ("user", excerpt)])
-    title = " ".join(text_of(reply).split()).strip("\"'“”*#. ")[:MAX_TITLE]
+async def give_title(records: Records, session: Stored, front_man: Agent, messages: Messages) -> None:
+    title = " ".join((await _draft(front_man, messages)).split()).strip("\"'“”*#. ")[:MAX_TITLE]
     while (now := await records.read(session.key)) and now.head.uid == session.head.uid:
         with suppress(Conflict):
             await records.store.write(records.put(now, replace(now.head, title=now.head.title or title)))
             return
+
+
+async def _draft(front_man: Agent, messages: Messages) -> str:
+    """From the stored history, which has been through the middleware, and not from what the client sent."""
+    said = [each for each in messages if each["role"] != "tool" and each["text"]][:4]
+    # Such a hook may keep from the model what the history holds, and this call would go round it.
+    if any("wrap_model_call" in plan.hooks for plan in front_man.stack.plans):
+        return next((str(each["text"][:_EXCERPT]) for each in said), "")
+    excerpt = "\n".join(f"{each['role']}: {each['text'][:_EXCERPT]}" for each in said)
+    return text_of(await front_man.model.ainvoke([("system", _INSTRUCTIONS), ("user", excerpt)]))

@@ -116,7 +116,7 @@ class Turns:
         began_from = context.get("messages", []) if context else []
         await visit.commit(outcome, began_from, partial(recorder.write, final) if recorder else None)
         if network.spec.auto_title and visit.messages and not (hold.stored.head.title or outcome.pause):
-            job = partial(give_title, self._records, hold.stored, network.front_man.model, visit.messages)
+            job = partial(give_title, self._records, hold.stored, network.front_man, visit.messages)
             run.resources.background.start(job, lambda error: f"no title was made ({type(error).__name__})")
         return final
 
