@@ -7,7 +7,6 @@ from graphlib import TopologicalSorter
 
 from neuro_net.authoring.graph import Edge, Graph, Node
 
-COLUMN_GAP = 64
 _LANE = 12
 _ROW_GAP = 12
 
@@ -53,7 +52,15 @@ def lay_out(graph: Graph, size: Callable[[Node], tuple[float, float]]) -> Layout
         for index, box in enumerate(route[1:]):
             if route[index] not in box.before:
                 box.before.append(route[index])
-    return Layout(boxes, routes, *_place([*boxes.values(), *lanes.values()]))
+    everything = sorted([*boxes.values(), *lanes.values()], key=lambda box: box.column)
+    _hang(everything)
+    _place(everything)
+    # Now that the nodes have their places, move each lane among its siblings, towards where it leads.
+    goals = {lane: route[-1].y for route in routes.values() for lane in route[1:-1]}
+    for box in everything:
+        box.children.sort(key=lambda child: goals.get(child, child.y))
+    _place(everything)
+    return Layout(boxes, routes, max(box.x + box.width for box in everything), everything[0].band)
 
 
 def _columns(graph: Graph) -> dict[Node, int]:
@@ -67,9 +74,8 @@ def _columns(graph: Graph) -> dict[Node, int]:
     return columns
 
 
-def _place(boxes: list[Box]) -> tuple[float, float]:
+def _hang(boxes: list[Box]) -> None:
     """Hang each box on the middle one of those before it, and give each subtree a band of its own."""
-    boxes = sorted(boxes, key=lambda box: box.column)
     widths: defaultdict[int, float] = defaultdict(float)
     for box in boxes:
         widths[box.column] = max(widths[box.column], box.width)
@@ -77,12 +83,14 @@ def _place(boxes: list[Box]) -> tuple[float, float]:
             box.before[(len(box.before) - 1) // 2].children.append(box)
     for box in reversed(boxes):
         own = box.height + _ROW_GAP if box.height else _LANE
-        box.band = max(own, sum(child.band for child in box.children))
+        box.width, box.band = widths[box.column], max(own, sum(child.band for child in box.children))
+
+
+def _place(boxes: list[Box]) -> None:
     boxes[0].y = boxes[0].band / 2
+    gap = min(max(round(boxes[0].band / 18), 64), 120)  # Edges that go far up or down need more room.
     for box in boxes:
-        box.width = widths[box.column]
         top = box.y - sum(child.band for child in box.children) / 2
         for child in box.children:
-            child.x, child.y = box.x + box.width + COLUMN_GAP, top + child.band / 2
+            child.x, child.y = box.x + box.width + gap, top + child.band / 2
             top += child.band
-    return max(box.x + box.width for box in boxes), boxes[0].band

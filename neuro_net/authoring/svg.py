@@ -109,7 +109,7 @@ def _node(node: Node, box: Box) -> Iterator[str]:
 
 def _edge(edge: Edge, route: list[Box]) -> str:
     # A way back runs a little lower, so that it does not hide the way there.
-    drop = 10 * edge.is_cycle
+    drop = 12 * edge.is_cycle
     if len(route) == 1:
         path = f"M{route[0].x + route[0].width:g} {route[0].y - 12:g}c34 -10 34 34 0 24"
     else:

@@ -99,7 +99,7 @@ async def test_a_status_fails_the_call(scripted):
 
 async def test_a_cut_reply_never_finishes(scripted):
     model, _ = scripted([Reply("half a", cut=True)] * 2)
-    answer = await streamed(model, "hi")
+    answer = await streamed(model.model_copy(update={"require_finish_signal": False}), "hi")
     assert answer.text == "half a"
     assert not answer.response_metadata.keys() & {"finish_reason", "status"}
     with pytest.raises((ConnectionError, openai.APIConnectionError)):

@@ -56,11 +56,12 @@ class Attempt:
         if interaction.approve is not None and not self._waiting:
             return self._fail(interaction.source, "nothing is waiting for approval")
         self.player.prompts.clear()
+        self.player.outsider = "the server"
         *events, last = [event async for event in self.service.stream(self._turn(interaction), self.caller)]
         await self._settle()
         if self.player.faults:
             return False
-        response = {"tools": _ran(events), "prompts": "".join(self.player.prompts)}
+        response: Json = {"tools": _ran(events), "prompts": "".join(self.player.prompts)}
         if isinstance(last, Final):
             response |= {"text": last.text, "sly_data": last.sly_data}
             response |= {} if last.structure is None else {"structure": last.structure}
@@ -73,6 +74,10 @@ class Attempt:
                 return self._fail(interaction.source, f"the turn failed with {self._hide(response['error'])}")
         if not interaction.continue_conversation:
             self._context = None
+        return await self._check(interaction, response)
+
+    async def _check(self, interaction: Interaction, response: Json) -> bool:
+        self.player.outsider = "the judge"
         for check in interaction.checks:
             try:
                 fault = await self._unknown_tool(check, response) or await check.fault(

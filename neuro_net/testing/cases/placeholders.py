@@ -9,6 +9,8 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime
+from itertools import chain
+from string import digits
 from typing import Any
 from urllib.parse import quote, quote_plus
 
@@ -28,6 +30,9 @@ _PLACEHOLDER = re.compile(r"⟦([^⟦⟧|]*)(?:\|([^⟦⟧]*))?⟧")
 
 Bindings = dict[str, str]
 """The value behind each placeholder's name, in one model call."""
+
+_Place = tuple[int, int, str, str]
+"""The start, end, name and form of a value in a text."""
 
 
 def trimmed(text: str) -> str:
@@ -54,7 +59,8 @@ class Placeholders:
         now = datetime.now(UTC)
         today = f"{now:%Y-%m-%d}|{now.astimezone():%Y-%m-%d}"
         self._varies = [re.compile(pattern) for pattern in (*varies, *_ALWAYS_VARIES, today)]
-        self._names: dict[str, str] = {}
+        self._known: Bindings = {}
+        self._named: set[str] = set()
         self._values: defaultdict[str, dict[str, None]] = defaultdict(dict)
         self.given: Bindings = {}
         """The values that are known before the run starts."""
@@ -63,20 +69,21 @@ class Placeholders:
         for place, value in _leaves(path, data, ()):
             values = self._values[place]
             values[value] = None
-            if value not in self._names:
-                self._names[value] = place if len(values) == 1 else f"{place}~{len(values)}"
+            if value not in self._named:
+                name = place if len(values) == 1 else f"{place}~{len(values)}"
+                self._named.add(value)
+                self._known[name] = value
                 if given:
-                    self.given[self._names[value]] = value
+                    self.given[name] = value
 
     def hide_prompt(self, prompt: str) -> tuple[str, Bindings]:
-        values = {name: value for value, name in self._names.items()}
-        found = self._find(prompt, values)
+        found = self._find(prompt, self._known)
         found += [(*match.span(), VARIES, "") for each in self._varies for match in each.finditer(prompt)]
         bindings, places = dict(self.given), []
         for number, (start, end, name, form) in enumerate(_apart(found), 1):
             name = f"{VARIES}~{number}" if name == VARIES else name
             if name:
-                bindings[name] = values.get(name, prompt[start:end])
+                bindings[name] = self._known.get(name, prompt[start:end])
             places.append((start, end, name, form))
         return _replace(prompt, places), bindings
 
@@ -91,41 +98,54 @@ class Placeholders:
         bindings, at = {"": "⟦"}, len(first)
         for name, form, after in zip(rest[::3], rest[1::3], rest[2::3], strict=True):
             known = [bindings[name]] if name in bindings else self._candidates(name, prompt, at)
-            if known is None:  # Such as a key, which a replay does without.
-                value = shown = prompt[at : prompt.find(after, at)]
-            else:
-                fitting = (each for each in known if prompt.startswith(_in_form(each, form) + after, at))
-                shown = _in_form(value := max(fitting, key=len, default=""), form)
-            if (known is not None and not value) or not prompt.startswith(shown + after, at):
+            if known is None:  # Such as a key, which a replay does without. Any text may stand there.
+                known = [prompt[at : prompt.find(after, at)]]
+                if form:
+                    name, form = f"{name}|{form}", None
+            value = next(
+                (each for each in known if prompt.startswith(_in_form(each, form) + after, at)), None
+            )
+            if value is None:
                 return None
-            if known is not None or not form:
-                bindings[name] = value
-            bindings[f"{name}|{form}"] = shown
-            at += len(shown) + len(after)
+            bindings[name] = value
+            at += len(_in_form(value, form)) + len(after)
         return self.given | bindings if at == len(prompt) else None
 
     def _candidates(self, name: str, prompt: str, at: int) -> Iterable[str] | None:
         place = name.partition("~")[0]
         if place == VARIES:
-            return [match[0] for each in (*self._varies, _DATE) if (match := each.match(prompt, at))]
-        return None if place == KEY else self._values.get(place)
+            found = (match[0] for each in (*self._varies, _DATE) if (match := each.match(prompt, at)))
+            return sorted(found, key=len, reverse=True)
+        if place == KEY or not (values := self._values.get(place)):
+            return None
+        # Parallel tools may have stored a place's values in another order.
+        return chain([self._known[name]] if name in self._known else [], values)
 
-    def _find(self, text: str, values: Bindings) -> list[tuple[int, int, str, str]]:
-        found = [(*match.span(), "", "") for match in re.finditer("⟦", text)]
+    def _find(self, text: str, values: Bindings) -> list[_Place]:
+        found = [(at, at + 1, "", "") for at in _offsets("⟦", text)]
         letters = _letters(text).lower()
         for name, value in values.items():
+            own = _letters(value)
+            spelt = letters.count(own.lower()) if _SHORTEST_RESPELT <= len(own) <= 200 else 0
             for shown, form in {change(value): form for form, change in reversed(_FORMS.items())}.items():
-                if shown in text:
-                    # A short value, such as a country's code, would otherwise be cut out of ordinary words.
-                    pattern = re.escape(shown)
-                    pattern = pattern if len(shown) > _SHORTEST else rf"(?<![^\W_]){pattern}(?![^\W_])"
-                    found += [(*match.span(), name, form) for match in re.finditer(pattern, text)]
-            if _SHORTEST_RESPELT <= len(own := _letters(value)) <= 200 and own.lower() in letters:
+                found += [(at, at + len(shown), name, form) for at in _offsets(shown, text)]
+            if spelt and spelt > text.count(value):
                 for match in re.finditer(r"(?:[^\w⟦⟧\n]|_){0,2}".join(own), text, re.IGNORECASE):
                     shape = re.sub(r"[^\W_]", lambda each: "X" if each[0].isupper() else "x", match[0])
                     if _in_form(value, shape) == match[0]:
                         found.append((*match.span(), name, shape))
         return found
+
+
+def _offsets(part: str, text: str) -> Iterator[int]:
+    """A short value, such as a country's code, is not cut out of ordinary words."""
+    at = text.find(part)
+    while at >= 0:
+        end = at + len(part)
+        in_word = text[at - 1 : at].isalnum() or text[end : end + 1].isalnum()
+        if not (len(part) == _SHORTEST and in_word):
+            yield at
+        at = text.find(part, end)
 
 
 def reveal(text: str, bindings: Bindings) -> str:
@@ -139,28 +159,37 @@ def reveal(text: str, bindings: Bindings) -> str:
 
 
 def _in_form(value: str, form: str | None) -> str:
-    """A form is an encoding, or a shape such as "xxxx xxxx" for a value in another case or grouping."""
-    if change := _FORMS.get(form or ""):
-        return change(value)
+    """A form is an encoding, or a shape such as "xxxx xxxx" for a value in another case or grouping.
+
+    A number after it says how many of the first characters are left out.
+    """
+    kind = (form or "").rstrip(digits)
+    skipped = int((form or "")[len(kind) :] or 0)
+    if change := _FORMS.get(kind):
+        return change(value)[skipped:]
     letters = iter(_letters(value))
     cases = {"X": str.upper, "x": str.lower}
-    return "".join(cases[each](next(letters, "")) if each in cases else each for each in form or "")
+    return "".join(cases[each](next(letters, "")) if each in cases else each for each in kind)[skipped:]
 
 
 def _letters(text: str) -> str:
     return re.sub(r"[\W_]+", "", text)
 
 
-def _apart(found: list[tuple[int, int, str, str]]) -> Iterator[tuple[int, int, str, str]]:
-    """Of places that overlap, the first and longest."""
+def _apart(found: list[_Place]) -> Iterator[_Place]:
+    """Of places that overlap, the first and longest, and then the rest of any value that goes on."""
     reached = 0
-    for place in sorted(found, key=lambda place: (place[0], -place[1])):
-        if place[0] >= reached and place[1] > place[0]:
-            reached = place[1]
-            yield place
+    for start, end, name, form in sorted(found, key=lambda place: (place[0], -place[1])):
+        if end > max(start, reached) and (start >= reached or name != VARIES):
+            yield (
+                (start, end, name, form)
+                if start >= reached
+                else (reached, end, name, f"{form}{reached - start}")
+            )
+            reached = end
 
 
-def _replace(text: str, places: Iterable[tuple[int, int, str, str]]) -> str:
+def _replace(text: str, places: Iterable[_Place]) -> str:
     pieces, at = [], 0
     for start, end, name, form in places:
         pieces += [text[at:start], f"⟦{name}|{form}⟧" if form else f"⟦{name}⟧"]

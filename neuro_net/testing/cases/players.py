@@ -40,11 +40,13 @@ class Player:
         self.prompts: list[str] = []
         self.offered: set[str] = set()
         """The names of the tools that the case's own network showed its models."""
+        self.outsider = ""
+        """Who makes the calls that belong to no agent."""
         self.faults: list[str] = []
         """Kept here, since middleware may swallow the error that a call raises."""
 
     async def __call__(self, route: Route, messages: list[BaseMessage], options: Options) -> AIMessage:
-        agent = "(no agent)"
+        agent = self.outsider
         if isinstance(frame := current_host.get(), Frame):
             agent = origin_text(frame)
             self.placeholders.learn("sly_data", frame.run.sly_data_copies)
