@@ -38,6 +38,7 @@ class Code(StrEnum):
     """Why a request failed."""
 
     INVALID_REQUEST = "invalid_request"
+    UNAUTHENTICATED = "unauthenticated"
     NOT_FOUND = "not_found"
     BROKEN_NETWORK = "broken_network"
     MISSING_KEY = "missing_key"

@@ -8,6 +8,7 @@ from os import PathLike, fspath
 from typing import Any, Self, Unpack
 
 from neuro_net.chatting import TurnOptions, final_of, make_turn
+from neuro_net.config.builder import NetworkBuilder
 from neuro_net.config.settings import Settings
 from neuro_net.descriptions import Session, SessionPage
 from neuro_net.errors import ConfigError, did_you_mean
@@ -28,18 +29,24 @@ class Network:
         self._closing = AsyncExitStack()
 
     @classmethod
-    def load(cls, path: str | PathLike[str], *, network: str | None = None, **settings: Any) -> Self:
-        """Load a network file, or a registry with `network` naming the one to chat with by default.
+    def load(
+        cls, source: str | PathLike[str] | NetworkBuilder, *, network: str | None = None, **settings: Any
+    ) -> Self:
+        """Load a network file, a builder, or a registry in which `network` is the one to chat with.
 
         Raises ConfigError with that network's problems. `settings` are those of the server.
         """
-        loaded = Settings.load(**{"reload": False, **settings}, registry=fspath(path))
         imports.install()
-        catalog = Catalog.load(loaded)
+        if isinstance(source, NetworkBuilder):
+            loaded = Settings.load(**settings | {"reload": False})
+            catalog, network = Catalog.of(source, loaded), network or source.name
+        else:
+            loaded = Settings.load(**{"reload": False, **settings}, registry=fspath(source))
+            catalog = Catalog.load(loaded)
         listed = [name for name, each in catalog.served.items() if each.entry.public]
         name = network or next(iter(listed or catalog.served), "")
         if name not in catalog.served:
-            unknown = f"{path} has no network '{name}'{did_you_mean(name, catalog.served)}"
+            unknown = f"{source} has no network '{name}'{did_you_mean(name, catalog.served)}"
             raise ConfigError(*errors_in(catalog.problems) or [unknown])
         if problems := errors_in(catalog.served[name].problems):
             raise ConfigError(*problems)
@@ -104,6 +111,8 @@ class Network:
         return self._service
 
     async def aclose(self) -> None:
+        if self._service:
+            await self._service.settle()
         await self._closing.aclose()
 
     async def __aenter__(self) -> Self:

@@ -11,7 +11,7 @@ import sys
 import threading
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 from neuro_net.config.settings import Settings, spell
@@ -20,7 +20,7 @@ from neuro_net.neuro_san import imports
 from neuro_net.neuro_san.wire import routes as neuro_san
 from neuro_net.service import Service
 from neuro_net.service.schedules import Scheduler
-from neuro_net.transports import a2a, agui, mcp, openai, rest
+from neuro_net.transports import a2a, agui, mcp, metrics, openai, rest
 from neuro_net.transports.grpc.listener import GrpcListener
 from neuro_net.transports.http.listener import HttpListener
 
@@ -32,7 +32,7 @@ else:
 log = logging.getLogger(__name__)
 
 # REST is last, since its route for one network takes any path beneath /v1/agents.
-_HTTP_PROTOCOLS = [each.endpoints for each in (neuro_san, openai, mcp, a2a, agui, rest)]
+_HTTP_PROTOCOLS = [each.endpoints for each in (neuro_san, metrics, openai, mcp, a2a, agui, rest)]
 _SIGNALS = (signal.SIGTERM, signal.SIGINT)
 # What cancelled turns get for their clean-up, after the grace, before the process ends regardless.
 _CLEAN_UP_SECONDS = 5.0
@@ -45,6 +45,8 @@ class Server:
     """HOST:PORT, with the port that was taken if the settings asked for any."""
     http_url: str | None = None
     """Likewise, with the scheme. A private server has none."""
+    api_key: str | None = field(default=None, repr=False)
+    """The one credential that a private server accepts."""
 
     @classmethod
     @asynccontextmanager
@@ -56,6 +58,7 @@ class Server:
         ips = await _addresses(settings)
         imports.install()
         async with Service.open(settings) as service, AsyncExitStack() as transports:
+            api_key = service.gate.make_private() if private else None
             grpc = GrpcListener(service, settings)
             transports.push_async_callback(grpc.stop)
             grpc_address = await grpc.start(ips)
@@ -72,7 +75,7 @@ class Server:
                     drain.callback(http.announce_drain)
                     scheduler.start()
                     drain.callback(scheduler.stop)
-                yield cls(service, grpc_address, http_url)
+                yield cls(service, grpc_address, http_url, api_key)
 
 
 def serve(settings: Settings) -> None:

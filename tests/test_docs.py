@@ -71,7 +71,11 @@ def server(folder):
     command = [*NEURO_NET, "serve", "--grpc-port", "0"]
     with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as process:
         try:
-            yield next(line for line in process.stdout if line.startswith("Serving")).split()[-1]
+            yield (
+                next(line for line in process.stdout if line.startswith("Serving"))
+                .split(" on ")[1]
+                .split()[0]
+            )
         finally:
             process.kill()
 

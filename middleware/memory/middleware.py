@@ -137,7 +137,7 @@ def _user(config: Config, caller: Caller, sly_data: Json) -> str | None:
         return user_id(caller.subject, str(named)) if type(named) in (str, int) and named != "" else None
     if caller.subject != ANONYMOUS.subject:
         return user_id(caller.subject)
-    return user_id(LOCAL_USER) if config.single_user else None
+    return user_id(LOCAL_USER) if config.single_user or caller.claims.get("console") else None
 
 
 def _shelves(

@@ -4,7 +4,20 @@ from typing import Annotated
 
 import typer
 
-from neuro_net.cli import cases, chat, graph, init, listing, schema, serve, sessions, validate
+from neuro_net.cli import (
+    cases,
+    chat,
+    graph,
+    init,
+    keys,
+    listing,
+    mcp,
+    memories,
+    schema,
+    serve,
+    sessions,
+    validate,
+)
 from neuro_net.cli.exits import Exit, print_problems
 from neuro_net.errors import ConfigError, Problem, TurnError
 
@@ -25,7 +38,10 @@ app.command("init")(init.init)
 app.command("graph")(graph.graph)
 app.command("test")(cases.run_tests)
 app.command("schema")(schema.schema)
+app.command("mcp")(mcp.mcp)
+app.command("memories")(memories.memories)
 app.add_typer(sessions.app, name="sessions")
+app.add_typer(keys.app, name="keys")
 
 
 def print_version(asked: bool) -> None:

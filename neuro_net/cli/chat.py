@@ -17,7 +17,7 @@ from neuro_net.cli.decisions import (
     read_decisions,
 )
 from neuro_net.cli.exits import Exit
-from neuro_net.cli.storing import StoreOption, chat_command, use_store
+from neuro_net.cli.storing import StoreOption, chat_command
 from neuro_net.cli.target import ApiKeyOption, RegistryOption, ServerOption, Target, TlsCaOption, TlsOption
 from neuro_net.config.settings import PREFIX
 from neuro_net.errors import Code, ConfigError, TurnError
@@ -72,12 +72,11 @@ def chat(
     from neuro_net.console.objects import parse_object
     from neuro_net.console.terminal import claim_terminal
 
-    target = Target(registry, server, tls_ca or tls, api_key)
+    target = Target(registry, server, tls_ca or tls, api_key, store)
     decisions = read_decisions(approve or [], reject or [], reason, edit, answer)
     if decisions and message is not None:
         raise ConfigError("give -m or answers to approvals, not both")
-    use_store(target, store)
-    data, command = parse_object(sly_data, "--sly-data"), chat_command(target, store)
+    data, command = parse_object(sly_data, "--sly-data"), chat_command(target)
     asked = _Asked(network, session, message, decisions, data, trace, json, history, command)
 
     with claim_terminal() as terminal:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from neuro_net.cli.storing import StoreOption, use_store
+from neuro_net.cli.storing import StoreOption
 from neuro_net.cli.target import ApiKeyOption, RegistryOption, ServerOption, Target, TlsCaOption, TlsOption
 from neuro_net.console.printable import one_line, printable
 from neuro_net.errors import Code, ConfigError, TurnError
@@ -47,8 +47,7 @@ def command(name: str) -> Callable[[Callable[..., Awaitable[None]]], None]:
                 async with target.connect() as connection:
                     await function(connection.client, terminal, **own)
 
-            target = Target(registry, server, tls_ca or tls, api_key)
-            use_store(target, store)
+            target = Target(registry, server, tls_ca or tls, api_key, store)
             with claim_terminal() as terminal:
                 asyncio.run(connected(terminal))
 

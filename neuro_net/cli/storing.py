@@ -8,22 +8,15 @@ import typer
 
 from neuro_net.cli.target import Target
 from neuro_net.config.settings import PREFIX
-from neuro_net.errors import ConfigError
 
 StoreOption = Annotated[
     str | None, typer.Option(metavar="URL", help="Where the private server keeps sessions, as for `serve`.")
 ]
 
 
-def use_store(target: Target, store: str | None) -> None:
-    if store is not None:
-        if target.server is not None:
-            raise ConfigError("give --store or --server, not both: a running server has its own store")
-        os.environ[PREFIX + "STORE"] = store  # The private server takes its settings from there.
-
-
-def chat_command(target: Target, store: str | None) -> str:
+def chat_command(target: Target) -> str:
     """The command that reaches the same sessions again. It leaves out what may be a secret."""
+    store = target.store
     flags = {
         "--registry": target.registry,
         "--server": target.server,

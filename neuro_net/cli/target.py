@@ -48,10 +48,13 @@ class Target:
     server: str | None
     tls: bool | str
     api_key: str | None = field(repr=False)
+    store: str | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         if self.server is not None and self.registry is not None:
             raise ConfigError("give --registry or --server, not both")
+        if self.server is not None and self.store is not None:
+            raise ConfigError("give --store or --server, not both: a running server has its own store")
         if self.server is None and self.tls:
             raise ConfigError("--tls and --tls-ca need --server")
 
@@ -65,8 +68,10 @@ class Target:
             return
 
         # These settings describe the public server, and must not open this one to others.
-        settings = load_settings(self.registry, host="127.0.0.1", grpc_port=0, grace_seconds=1)
-        settings = replace(settings, auth=None, tls_cert=None, tls_key=None)
+        settings = load_settings(
+            self.registry, host="127.0.0.1", grpc_port=0, grace_seconds=1, store=self.store
+        )
+        settings = replace(settings, auth="none", tls_cert=None, tls_key=None)
         # A warning in the log repeats an error that the console shows anyway.
         log_to_stderr(settings.log_level if os.environ.get(PREFIX + "LOG_LEVEL") else "error")
 
@@ -76,8 +81,9 @@ class Target:
         async with AsyncExitStack() as stack:
             with _summarising_problems():
                 server = await stack.enter_async_context(Server.start(settings, private=True))
-            client = await stack.enter_async_context(Client(server.grpc_address))
+            client = await stack.enter_async_context(Client(server.grpc_address, api_key=server.api_key))
             yield Connection(client, Registry.locate(settings.registry).bundled, server.service.problems)
+            await server.service.settle()
 
 
 @contextmanager

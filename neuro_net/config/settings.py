@@ -46,11 +46,22 @@ class Settings:
         "Headers that tools get in sly_data.request_metadata.",
         "AGENT_FORWARDED_REQUEST_METADATA",
     )
-    auth: Literal["none"] | None = setting(None, "How clients prove who they are.")
+    auth: Literal["keys", "jwt", "none"] | None = setting(None, "How clients prove who they are.")
+    access_file: str | None = setting(None, "Roles and tenants. Default: the project's access.hocon.")
+    jwt_issuer: str | None = setting(None, "The `iss` of tokens, for --auth jwt.")
+    jwt_audience: str | None = setting(None, "The `aud` of tokens.")
+    jwt_keys_url: str | None = setting(None, "The issuer's JWKS. Default: from its OpenID configuration.")
+    jwt_tenant_claim: str = setting("tenant", "The claim that names the tenant, or `none`.")
     tls_cert: str | None = setting(None, "A PEM certificate chain, which turns TLS on.")
     tls_key: str | None = setting(None, "The certificate's PEM private key.")
+    workers: int = setting(
+        1, "Processes that share the ports and the store.", "AGENT_HTTP_SERVER_INSTANCES", ge=1, le=256
+    )
     grace_seconds: float = setting(30.0, "How long running turns get to finish at shutdown.", ge=0)
     log_level: Literal["debug", "info", "warning", "error"] = setting("info", "The least severe log shown.")
+    log_format: Literal["text", "json"] = setting("text", "The form of log lines.")
+    otel: bool = setting(False, "Make OpenTelemetry spans. On if an OTLP endpoint is set.")
+    otel_text: bool = setting(False, "Put in spans the message text that middleware let through.")
 
     max_message_bytes: int = setting(32 * 2**20, "The largest request or event.", gt=0, lt=2**31)
     max_turns: int = setting(4096, "Turns in flight.", "AGENT_MAX_CONCURRENT_REQUESTS", gt=0)

@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,9 +13,10 @@ from neuro_net.config.builder import NetworkBuilder, run_file
 from neuro_net.config.network import Loaded, load_network
 from neuro_net.config.registry import Entry, Registry
 from neuro_net.config.settings import Settings
-from neuro_net.errors import Code, ConfigError, Problem, TurnError, did_you_mean
+from neuro_net.errors import Code, ConfigError, Problem, TurnError
 from neuro_net.runtime.compiler import Project, compile_network
 from neuro_net.runtime.network import CompiledNetwork
+from neuro_net.service.access.tenants import Access
 from neuro_net.service.stamps import Stamps, stamps
 
 
@@ -38,6 +40,7 @@ class Catalog:
     problems: tuple[Problem, ...] = ()
     """Of the manifest."""
     stamps: Stamps = field(default_factory=dict)
+    access: Access = field(default_factory=Access)
 
     @classmethod
     def load(cls, settings: Settings) -> Self:
@@ -45,7 +48,10 @@ class Catalog:
         registry.load_env()
         if not registry.bundled and str(registry.root) not in sys.path:
             sys.path.insert(0, str(registry.root))
-        return cls(registry, Project.at(registry.root, settings)).reloaded()
+        catalog = cls(registry, Project.at(registry.root, settings)).reloaded()
+        if catalog.access.problems:
+            raise ConfigError(*catalog.all_problems())
+        return catalog
 
     @classmethod
     def of(cls, builder: NetworkBuilder, settings: Settings) -> Self:
@@ -73,7 +79,12 @@ class Catalog:
         project = replace(self.project, networks=entries.keys())
         served = {name: self._served(entry, project) for name, entry in entries.items()}
         watched = stamps(listing.files, started)
-        return replace(self, project=project, served=served, problems=listing.problems, stamps=watched)
+        access = self.access.reloaded(project, {name: each.network for name, each in served.items()})
+        return type(self)(self.registry, project, served, listing.problems, watched, access)
+
+    @cached_property
+    def networks(self) -> dict[str, CompiledNetwork | None]:
+        return {name: each.network for name, each in self.served.items()}
 
     def _served(self, entry: Entry, project: Project) -> Served:
         old = self.served.get(entry.name)
@@ -88,17 +99,22 @@ class Catalog:
     def watched(self) -> Stamps:
         """The files behind this version, as they were."""
         each_network = (each.stamps for each in self.served.values())
-        return {path: stamp for files in (self.stamps, *each_network) for path, stamp in files.items()}
+        return {
+            path: stamp
+            for files in (self.stamps, self.access.stamps, *each_network)
+            for path, stamp in files.items()
+        }
 
     def all_problems(self) -> list[Problem]:
-        found = (*self.problems, *(problem for each in self.served.values() for problem in each.problems))
+        found = (
+            *self.problems,
+            *self.access.problems,
+            *(problem for each in self.served.values() for problem in each.problems),
+        )
         return list(dict.fromkeys(found))
 
-    async def find(self, name: str) -> CompiledNetwork:
-        if (served := self.served.get(name)) is None:
-            hint = did_you_mean(name[:200], (key for key, each in self.served.items() if each.entry.public))
-            raise TurnError(Code.NOT_FOUND, f"there is no network '{name[:200]}'{hint}")
-        if served.network is None:
+    def find(self, name: str) -> CompiledNetwork:
+        if (served := self.served[name]).network is None:
             # The problems themselves may quote the file, which is not the client's to read.
             advice = "the server's log and `neuro-net validate` say why"
             raise TurnError(Code.BROKEN_NETWORK, f"the network '{name}' did not load; {advice}")

@@ -6,7 +6,7 @@ import re
 import time
 import uuid
 from collections import OrderedDict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -43,6 +43,8 @@ class Reservations:
             return None
         compiled_for, network = self._compiled.pop(key, (None, None))
         if network is None or compiled_for is not catalog:
+            if network:
+                await network.aclose()
             try:
                 network = await _compile(id, jsonish.loads(record.value), catalog)
             except (ConfigError, TurnError, ValueError, LookupError, TypeError) as error:
@@ -54,8 +56,12 @@ class Reservations:
                 return None
         self._compiled[key] = catalog, network
         if len(self._compiled) > MAX_COMPILED:
-            self._compiled.popitem(last=False)
+            await self._compiled.popitem(last=False)[1][1].aclose()
         return network
+
+    async def aclose(self) -> None:
+        for _, network in self._compiled.values():
+            await network.aclose()
 
     async def deploy(self, contents: Mapping[Reservation, Json], caller: Caller, catalog: Catalog) -> None:
         """All or none. A spec that is not valid, or not allowed, raises ValueError."""
@@ -99,15 +105,17 @@ class Reservations:
 
 async def _compile(id: str, content: Json, catalog: Catalog) -> CompiledNetwork:
     if "copy_of" in content:  # It follows its original, guards included, and so stores none of its keys.
-        original = await catalog.find(content["copy_of"])
-        return replace(original, spec=original.spec.model_copy(update={"name": id}))
+        original = catalog.find(content["copy_of"])
+        return replace(original, spec=original.spec.model_copy(update={"name": id}), lasting=[])
     return await asyncio.to_thread(compile_untrusted, id, content["spec"], content["peers"], catalog)
 
 
 class Reservationist:
     """The injected `reservationist`."""
 
-    def __init__(self, reservations: Reservations, caller: Caller, catalog: Catalog, find: Any) -> None:
+    def __init__(
+        self, reservations: Reservations, caller: Caller, catalog: Catalog, find: Callable[[str], object]
+    ) -> None:
         self._deploy = partial(reservations.deploy, caller=caller, catalog=catalog)
         self._find = find
         self._issued: dict[Reservation, str] = {}
@@ -137,7 +145,7 @@ class Reservationist:
 
     async def deploy_copy(self, reservation: Reservation, network: str) -> asyncio.Event:
         try:
-            await self._find(network)
+            self._find(network)
         except TurnError as error:
             raise ValueError(error.message) from None
         return await self._submit({reservation: {"copy_of": network}})

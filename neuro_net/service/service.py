@@ -5,11 +5,12 @@ import builtins
 import logging
 import secrets
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Iterable
+import uuid
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Mapping
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import replace
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 from neuro_net.config.registry import Entry
 from neuro_net.config.schema import NetworkSpec
@@ -19,8 +20,10 @@ from neuro_net.descriptions import NetworkInfo, NodeInfo, Session, SessionPage
 from neuro_net.errors import Code, Problem, TurnError
 from neuro_net.events import Error, Event, Turn
 from neuro_net.runtime.network import CompiledNetwork
+from neuro_net.runtime.outside.hops import DEPTH_HEADER
 from neuro_net.runtime.run import Resources
 from neuro_net.runtime.threads import Threads
+from neuro_net.service.access.gate import Gate, bearer
 from neuro_net.service.catalog import Catalog, errors_in
 from neuro_net.service.checking import check_turn
 from neuro_net.service.describing import connectivity, describe
@@ -40,14 +43,16 @@ from neuro_net.service.upkeep import store_for, sweep_for_ever
 log = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.5
-SETTLE_SECONDS = 0.1
-BACKGROUND_GRACE_SECONDS = 1.5
+SAVE_SECONDS = 0.1
+SETTLING_SECONDS = 30.0
 
 
 class Service:
     def __init__(self, resources: Resources, catalog: Catalog) -> None:
         self.settings = resources.settings
+        self.gate = Gate(resources.settings, resources.store)
         self._resources = resources
+        self._forwarded = [*self.settings.forwarded_headers.replace(",", " ").split(), DEPTH_HEADER]
         self._catalog = catalog
         self._turns: set[RunningTurn] = set()
         self._retiring: set[asyncio.Task[None]] = set()
@@ -89,6 +94,7 @@ class Service:
             for task in service._retiring:
                 task.cancel()
             await asyncio.gather(*service._retiring, return_exceptions=True)
+            await service._reservations.aclose()
             await _close(_networks(service._catalog))
             await catalog.project.outside.aclose()
             await resources.models.aclose()
@@ -103,11 +109,26 @@ class Service:
         }
 
     async def list(self, caller: Caller = ANONYMOUS) -> builtins.list[NetworkInfo]:
-        return [
-            describe(each.network)
-            for each in self._catalog.served.values()
-            if each.network and each.entry.public
-        ]
+        return [describe(each) for each in self._directory(caller).listed().values()]
+
+    async def load_problems(self, caller: Caller = ANONYMOUS) -> builtins.list[Problem]:
+        """They can quote the files, so only an administrator gets them."""
+        return self._catalog.all_problems() if caller.may("admin") else []
+
+    async def authenticate(
+        self, credential: str | None, address: str = "", headers: Mapping[str, str] | None = None
+    ) -> Caller:
+        """Say who holds a bearer credential, or raise TurnError."""
+        return await self.gate.admit(credential, address, headers or {}, self._catalog.access.spec)
+
+    async def caller_of(self, headers: Mapping[str, Any], address: str) -> Caller:
+        """Say who sent a request with these headers, whose names are in lower case. Raises TurnError."""
+        forwarded = {
+            name: value for name in self._forwarded if isinstance(value := headers.get(name.lower()), str)
+        }
+        if "request_id" in self._forwarded and "request_id" not in forwarded:
+            forwarded["request_id"] = str(uuid.uuid4())
+        return await self.authenticate(bearer(headers.get("authorization")), address, forwarded)
 
     @property
     def entries(self) -> builtins.list[Entry]:
@@ -194,13 +215,19 @@ class Service:
         await _finishing(self._turns, CLEAN_UP_SECONDS + 0.1)
         if self._recordings.tasks:
             await asyncio.wait(self._recordings.tasks, timeout=1)
-        await self._resources.background.drain(max(ends_at - time.monotonic(), BACKGROUND_GRACE_SECONDS))
+        await self._resources.background.drain(max(ends_at - time.monotonic(), 1))
+
+    async def settle(self) -> None:
+        """Wait for the work that follows turns, such as saving memories."""
+        await self._resources.background.drain(SETTLING_SECONDS)
 
     def _directory(self, caller: Caller) -> CallerDirectory:
         return CallerDirectory(self._catalog, self._reservations, caller)
 
     def _launch(self, turn: Turn, caller: Caller, recorder: Recorder | None) -> RunningTurn:
         self._check_room()
+        if tenant := self._catalog.access.spec.tenants.get(caller.tenant):
+            caller = replace(caller, tenant_info=tenant.info)
         work = partial(self._take, recorder)
         running = RunningTurn(turn, caller, self._resources, self._directory(caller), work)
         self._turns.add(running)
@@ -221,7 +248,7 @@ class Service:
             watched = old.watched()
             if (now := await asyncio.to_thread(stamps, watched)) == watched:
                 continue
-            await asyncio.sleep(SETTLE_SECONDS)
+            await asyncio.sleep(SAVE_SECONDS)
             if await asyncio.to_thread(stamps, watched) != now:  # An editor is still writing.
                 continue
             try:
@@ -249,7 +276,7 @@ async def _finishing(turns: set[RunningTurn], seconds: float | None) -> None:
 
 
 def _networks(catalog: Catalog) -> set[CompiledNetwork]:
-    return {each.network for each in catalog.served.values() if each.network}
+    return set(filter(None, catalog.networks.values()))
 
 
 async def _start(networks: Iterable[CompiledNetwork]) -> None:

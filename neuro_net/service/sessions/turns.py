@@ -32,7 +32,7 @@ class Turns:
         run, turn = running.run, running.run.turn
         if turn.session_id is not None or turn.decisions:
             return await self._in_session(running, recorder)
-        network = await run.directory.find(turn.network)
+        network = await _find(run, turn.network)
         if recorder:
             recorder.worked = True
         outcome = await _work(running, network, turn.chat_context)
@@ -47,7 +47,7 @@ class Turns:
     async def _in_session(self, running: RunningTurn, recorder: Recorder | None) -> Final:
         run, turn = running.run, running.run.turn
         key, name = await self._locate(run)
-        network = await run.directory.find(name)
+        network = await _find(run, name)
         overlap = turn.overlap or network.spec.overlap
         if turn.decisions and overlap == "replace":  # Or answering twice would cut the approved call short.
             overlap = "queue"
@@ -119,6 +119,15 @@ class Turns:
             job = partial(give_title, self._records, hold.stored, network.front_man, visit.messages)
             run.resources.background.start(job, lambda error: f"no title was made ({type(error).__name__})")
         return final
+
+
+async def _find(run: Run, name: str) -> CompiledNetwork:
+    network = await run.directory.find(name)
+    # Some clients ask for a trace by default, so a caller who may not have one is still answered.
+    if run.turn.trace and not run.caller.may(scope := f"agents:{name}:trace"):
+        run.turn = replace(run.turn, trace=False)
+        run.emit(Progress(text=f"This turn is not traced, since that needs the scope {scope}."))
+    return network
 
 
 async def _work(

@@ -1,7 +1,6 @@
 """The Agents service: decodes a request, calls the Service and encodes what it gives."""
 
 import logging
-import uuid
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import aclosing, asynccontextmanager
 from functools import partial
@@ -29,7 +28,6 @@ class AgentsServicer:
     def __init__(self, service: Service, max_message_bytes: int) -> None:
         self._service = service
         self._max_message_bytes = max_message_bytes
-        self._forwarded = service.settings.forwarded_headers.replace(",", " ").split()
 
     async def List(self, request: pb.ListRequest, context: Context) -> pb.ListResponse:
         async with self._serving(context) as caller:
@@ -92,15 +90,9 @@ class AgentsServicer:
 
     async def _caller(self, context: Context) -> Caller:
         """Say who is asking. Every call passes through here."""
-        sent = dict(tuple(context.invocation_metadata() or ()))
-        headers = {
-            name: value for name in self._forwarded if isinstance(value := sent.get(name.lower()), str)
-        }
-        if "request_id" in self._forwarded and "request_id" not in headers:
-            headers["request_id"] = str(uuid.uuid4())
         # Such as ipv4:127.0.0.1:50000, or ipv6:%5B::1%5D:50000.
         address = unquote(context.peer()).partition(":")[2].rpartition(":")[0].strip("[]")
-        return Caller(address=address, headers=headers)
+        return await self._service.caller_of(dict(tuple(context.invocation_metadata() or ())), address)
 
     @asynccontextmanager
     async def _serving(self, context: Context) -> AsyncIterator[Caller]:

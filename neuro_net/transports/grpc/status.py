@@ -14,6 +14,7 @@ SIZE_SETTING = spell("max_message_bytes")
 # Clients retry UNAVAILABLE, so a failure that may come after a tool has run gets another status.
 STATUSES = {
     Code.INVALID_REQUEST: StatusCode.INVALID_ARGUMENT,
+    Code.UNAUTHENTICATED: StatusCode.UNAUTHENTICATED,
     Code.NOT_FOUND: StatusCode.NOT_FOUND,
     Code.BROKEN_NETWORK: StatusCode.FAILED_PRECONDITION,
     Code.MISSING_KEY: StatusCode.FAILED_PRECONDITION,

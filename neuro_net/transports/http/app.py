@@ -1,6 +1,5 @@
 """Joins the protocols' endpoints into one ASGI app."""
 
-import uuid
 from collections.abc import Awaitable, Callable, Sequence
 from functools import cache, partial
 from typing import Any
@@ -12,37 +11,31 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
-from neuro_net.config.settings import Settings
-from neuro_net.context import Caller
+from neuro_net.context import ANONYMOUS, Caller
 from neuro_net.errors import Code, TurnError
-from neuro_net.transports.http.endpoint import Endpoint, Handler
+from neuro_net.service import Service
+from neuro_net.transports.http.endpoint import Endpoint
 from neuro_net.transports.http.failures import failure_response
 from neuro_net.transports.http.openapi import document, openapi_endpoint
 
 
-def make_app(endpoints: Sequence[Endpoint], settings: Settings, version: str) -> Starlette:
+def make_app(endpoints: Sequence[Endpoint], service: Service, version: str) -> Starlette:
     endpoints = [*endpoints, openapi_endpoint("/openapi.json")]
-    forwarded = [*settings.forwarded_headers.replace(",", " ").split(), "neuro-net-depth"]
+    nobody = ANONYMOUS if service.settings.auth in (None, "none") else Caller(scopes=frozenset())
 
-    def identified(handler: Handler) -> Callable[[Request], Awaitable[ASGIApp]]:
+    def identified(endpoint: Endpoint) -> Callable[[Request], Awaitable[ASGIApp]]:
         async def handle(request: Request) -> ASGIApp:
-            return await handler(request, await _caller(request, forwarded))
+            address = request.client.host if request.client else ""
+            caller = nobody if endpoint.public else await service.caller_of(request.headers, address)
+            return await endpoint.handler(request, caller)
 
         return handle
 
-    routes = [Route(each.path, identified(each.handler), methods=[each.method]) for each in endpoints]
+    routes = [Route(each.path, identified(each), methods=[each.method]) for each in endpoints]
     handlers: dict[Any, Any] = {TurnError: _refused, HTTPException: _unrouted, ClientDisconnect: _hung_up}
     app = Starlette(routes=routes, exception_handlers=handlers)
     app.state.openapi = cache(partial(document, endpoints, version))
     return app
-
-
-async def _caller(request: Request, forwarded: Sequence[str]) -> Caller:
-    """Say who is asking. Every endpoint's request passes through here."""
-    headers = {name: value for name in forwarded if (value := request.headers.get(name)) is not None}
-    if "request_id" in forwarded and "request_id" not in headers:
-        headers["request_id"] = str(uuid.uuid4())
-    return Caller(address=request.client.host if request.client else "", headers=headers)
 
 
 async def _refused(request: Request, error: TurnError) -> Response:

@@ -13,8 +13,11 @@ from neuro_net.transports.http.bodies import json_response
 
 STATUSES = {
     Code.INVALID_REQUEST: 400,
+    Code.UNAUTHENTICATED: 401,
     Code.BLOCKED: 403,
     Code.NOT_FOUND: 404,
+    Code.BUSY: 409,
+    Code.INTERRUPTED: 409,
     Code.TOO_LARGE: 413,
     Code.LIMIT_EXCEEDED: 422,
     Code.BUDGET_EXCEEDED: 422,
@@ -44,6 +47,8 @@ def failure_of(error: TurnError | Error) -> Failure:
 
 def failure_response(error: TurnError, status: int | None = None) -> Response:
     response = json_response(failure_of(error), status or STATUSES[error.code])
+    if error.code is Code.UNAUTHENTICATED:
+        response.headers["WWW-Authenticate"] = "Bearer"
     if error.retry_after is not None:
         response.headers["Retry-After"] = str(math.ceil(error.retry_after))
     return response

@@ -18,6 +18,7 @@ class HealthReport(TypedDict):
     status: Literal["ok", "draining", "broken"]
     versions: dict[str, str]
     failed_networks: NotRequired[list[str]]
+    failed_count: NotRequired[int]
 
 
 class Health:
@@ -30,10 +31,10 @@ class Health:
         ready = "Whether the server takes turns, and which networks did not load."
         return [
             *(
-                Endpoint("GET", each, self._ready, ready, HealthReport)
+                Endpoint("GET", each, self._ready, ready, HealthReport, public=True)
                 for each in ("/", "/healthz", "/readyz")
             ),
-            Endpoint("GET", "/livez", self._live, "Whether the process answers.", HealthReport),
+            Endpoint("GET", "/livez", self._live, "Whether the process answers.", HealthReport, public=True),
         ]
 
     async def _live(self, request: Request, caller: Caller) -> Response:
@@ -41,10 +42,13 @@ class Health:
 
     async def _ready(self, request: Request, caller: Caller) -> Response:
         report = self._report()
-        report["failed_networks"] = sorted(self._service.problems)
+        failed = self._service.problems
+        if caller.may("admin"):
+            report["failed_networks"] = sorted(failed)
+        report["failed_count"] = len(failed)
         if self.draining:
             report["status"] = "draining"
-        elif report["failed_networks"] and not self._service.entries:
+        elif failed and not self._service.entries:
             # One bad file must not take every replica, and so every other network, out of service.
             report["status"] = "broken"
         return json_response(report, 200 if report["status"] == "ok" else 503)

@@ -36,7 +36,7 @@ class HttpListener:
         self._settings = settings = service.settings
         self._ips = ips
         self._health = Health(service)
-        app = make_app([*endpoints, *self._health.endpoints()], settings, self._health.version)
+        app = make_app([*endpoints, *self._health.endpoints()], service, self._health.version)
         config = uvicorn.Config(
             OriginGuard(app, settings, loopback=all(ipaddress.ip_address(ip).is_loopback for ip in ips)),
             http=_Protocol,

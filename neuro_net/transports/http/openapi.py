@@ -19,7 +19,7 @@ def openapi_endpoint(path: str) -> Endpoint:
     async def openapi(request: Request, caller: Caller) -> Response:
         return json_response(request.app.state.openapi())
 
-    return Endpoint("GET", path, openapi, "This document.")
+    return Endpoint("GET", path, openapi, "This document.", public=True)
 
 
 def document(endpoints: Sequence[Endpoint], version: str) -> Json:
@@ -37,7 +37,10 @@ def document(endpoints: Sequence[Endpoint], version: str) -> Json:
         "openapi": "3.1.0",
         "info": {"title": "neuro_net", "version": version},
         "paths": paths,
-        "components": {"schemas": shared["$defs"]},
+        "components": {
+            "schemas": shared["$defs"],
+            "securitySchemes": {"bearer": {"type": "http", "scheme": "bearer"}},
+        },
     }
 
 
@@ -56,6 +59,8 @@ def _operation(endpoint: Endpoint, parameters: Sequence[str], schemas: Mapping[A
             "default": {"description": "The request was refused.", **content(Failure)},
         },
     }
+    if not endpoint.public:
+        operation["security"] = [{"bearer": []}, {}]  # Needed only with --auth.
     if endpoint.body:
         operation["requestBody"] = {"required": True, **content(endpoint.body)}
     return operation
