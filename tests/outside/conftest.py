@@ -5,6 +5,7 @@ from contextlib import AsyncExitStack
 import pytest
 from aiohttp import web
 
+import neuro_net.runtime.outside.extras  # noqa: F401  # Without it, importing a2a's client warns.
 from neuro_net.testing import Call
 
 

@@ -14,7 +14,6 @@ from aiohttp import web
 
 from neuro_net import ConfigError
 from neuro_net.runtime.outside import mcp_connections, recent
-from neuro_net.runtime.run import Run
 from neuro_net.testing import Call
 
 SHELF = Path(__file__).with_name("shelf.py")
@@ -60,27 +59,14 @@ async def http():
         await serving
 
 
-@pytest.fixture
-def in_session(monkeypatch):
-    """Gives the options of a turn in the named session."""
-    start = Run.__init__
-
-    def start_in_session(run, turn, *args, **kwargs):
-        start(run, turn, *args, **kwargs)
-        run.conversation = turn.sly_data.get("session")
-
-    monkeypatch.setattr(Run, "__init__", start_in_session)
-    return lambda name, **sly_data: {"sly_data": {"session": name, **sly_data}}
-
-
 @pytest.mark.parametrize("transport", ["stdio", "http"])
-async def test_a_server_remembers_one_conversation_and_no_other(http, load, use, in_session, transport):
+async def test_a_server_remembers_one_conversation_and_no_other(http, load, use, transport):
     network = await load(desk(http.url if transport == "http" else program()))
     assert (await use(network, PUT, PUT, TAKE))[-1] == "plum"
     assert await use(network, TAKE) == ["nothing"]
-    await use(network, PUT, **in_session("ann"))
-    assert await use(network, TAKE, **in_session("bob")) == ["nothing"]
-    assert await use(network, TAKE, **in_session("ann")) == ["plum"]
+    await use(network, PUT, session_id="ann")
+    assert await use(network, TAKE, session_id="bob") == ["nothing"]
+    assert await use(network, TAKE, session_id="ann") == ["plum"]
 
 
 async def test_parallel_calls_share_a_connection_and_parallel_turns_do_not(http, load, endpoint):
@@ -128,18 +114,21 @@ async def test_a_filter_takes_tools_and_reports_absent_ones(http, load, notices,
     )
 
 
-async def test_headers_come_from_sly_data_or_the_file(http, load, use, in_session, project, endpoint):
+async def test_headers_come_from_sly_data_or_the_file(http, load, use, project, endpoint):
     info = f"""
         "{http.url}" {{
           http_headers.Authorization = "Bearer ours-5512", tools = [put, take, whoami, fail]
         }}"""
     file = str(project.root / "mcp.hocon")
     network = await load(desk(http.url), {"mcp.hocon": info}, mcp_servers_info_file=file)
-    who, failure, _ = await use(network, WHOAMI, Call("fail"), PUT, **in_session("ann"))
+    who, failure, _ = await use(network, WHOAMI, Call("fail"), PUT, session_id="ann")
     assert json.loads(who)["headers"]["authorization"] == "Bearer ours-5512"
     assert "refused ['***']" in failure
     assert endpoint.requests[0].tools == ["put", "take", "whoami", "fail"]
-    own = in_session("ann", http_headers={http.url: {"Authorization": "Bearer theirs-9"}})
+    own = {
+        "session_id": "ann",
+        "sly_data": {"http_headers": {http.url: {"Authorization": "Bearer theirs-9"}}},
+    }
     who, taken = await use(network, WHOAMI, TAKE, **own)
     assert (json.loads(who)["headers"]["authorization"], taken) == ("Bearer theirs-9", "nothing")
 
@@ -211,28 +200,28 @@ async def test_a_call_that_kills_its_server_is_not_sent_again(load, use, project
     assert (project.root / "shelf.log").read_text().split() == ["started", "die", "started", "take"]
 
 
-async def test_an_expired_session_is_reported_and_replaced(http, load, use, in_session):
+async def test_an_expired_session_is_reported_and_replaced(http, load, use):
     network = await load(desk(http.url))
-    await use(network, PUT, **in_session("ann"))
+    await use(network, PUT, session_id="ann")
     http.status = 404
-    assert "may be forgotten" in (await use(network, TAKE, **in_session("ann")))[0]
+    assert "may be forgotten" in (await use(network, TAKE, session_id="ann"))[0]
     http.status = None
-    assert await use(network, TAKE, **in_session("ann")) == ["nothing"]
+    assert await use(network, TAKE, session_id="ann") == ["nothing"]
 
 
-async def test_idle_connections_are_closed(http, load, use, in_session, monkeypatch):
+async def test_idle_connections_are_closed(http, load, use, monkeypatch):
     monkeypatch.setattr(mcp_connections, "IDLE_SECONDS", 0.01)
-    await use(await load(desk(http.url)), PUT, **in_session("ann"))
+    await use(await load(desk(http.url)), PUT, session_id="ann")
     await until(lambda: "DELETE" in http.methods)
 
 
-async def test_the_longest_idle_connection_makes_room(http, load, use, in_session, monkeypatch):
+async def test_the_longest_idle_connection_makes_room(http, load, use, monkeypatch):
     monkeypatch.setattr(mcp_connections, "MAX_HTTP_SESSIONS", 2)
     network = await load(desk(http.url))
     for name in ("ann", "bob", "ann", "cy"):
-        await use(network, PUT, **in_session(name))
-    assert await use(network, TAKE, **in_session("ann")) == ["plum"]
-    assert await use(network, TAKE, **in_session("bob")) == ["nothing"]
+        await use(network, PUT, session_id=name)
+    assert await use(network, TAKE, session_id="ann") == ["plum"]
+    assert await use(network, TAKE, session_id="bob") == ["nothing"]
 
 
 async def test_connections_in_use_are_bounded_and_freed_by_a_cancelled_turn(

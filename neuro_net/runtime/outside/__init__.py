@@ -1,6 +1,5 @@
-"""Tools that live in other processes: networks on other servers, and MCP servers."""
+"""Tools that live in other processes: networks on other servers, A2A agents and MCP servers."""
 
-from importlib.util import find_spec
 from pathlib import Path
 
 from yarl import URL
@@ -8,6 +7,8 @@ from yarl import URL
 from neuro_net.config.schema import McpSpec, NodeSpec
 from neuro_net.config.settings import Settings
 from neuro_net.runtime.models.pool import Pool
+from neuro_net.runtime.outside.a2a_agent import A2aAgent, agent_name, is_card
+from neuro_net.runtime.outside.extras import lacking
 from neuro_net.runtime.outside.mcp_connections import Connections
 from neuro_net.runtime.outside.mcp_servers import Server, ServerInfo, read_server_info
 from neuro_net.runtime.outside.mcp_tools import Listing, McpTools
@@ -37,6 +38,8 @@ class Outside:
         """For a URL or an MCP server in the node's `tools`. Connects to nothing yet. Raises ConfigError."""
         seconds, place = node.max_execution_seconds * SHARE_OF_TIME, node.source.at("tools")
         try:
+            if isinstance(entry, str) and is_card(_checked(entry)):
+                return self._agent(entry, node, seconds)
             if isinstance(entry, str) and not self._is_mcp(entry):
                 address = Address(entry)
                 name = self._name(address, node)
@@ -46,8 +49,8 @@ class Outside:
                 _checked(spec.url)
         except ValueError as error:
             raise place.error(f"a URL in 'tools' is wrong: {error}") from None
-        if not find_spec("mcp"):
-            raise place.error("an MCP server needs an extra: pip install 'neuro-net[mcp]'")
+        if advice := lacking("mcp"):
+            raise place.error(f"an MCP server {advice}")
         info = self._info.get(spec.url or "") or ServerInfo()
         server = Server(spec.url, spec.command, spec.args, tuple(spec.env.items()), self._root)
         only = info.tools if spec.tools is None else spec.tools
@@ -58,6 +61,13 @@ class Outside:
         await self._listings.aclose()
         await self._connections.aclose()
         await self._pool.aclose()
+
+    def _agent(self, card: str, node: NodeSpec, seconds: float) -> A2aAgent:
+        if advice := lacking("a2a"):
+            raise node.source.at("tools").error(f"an A2A agent {advice}")
+        headers = (self._info.get(card) or ServerInfo()).http_headers
+        server = Server(card, None, (), (), self._root)
+        return A2aAgent(server, headers, agent_name(card, node), node.allow, seconds, self._networks)
 
     def _is_mcp(self, reference: str) -> bool:
         url = _checked(reference)

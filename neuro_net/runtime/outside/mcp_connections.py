@@ -5,9 +5,9 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Hashable
 from contextvars import Context
-from importlib import import_module
 from typing import TYPE_CHECKING
 
+from neuro_net.runtime.outside.extras import import_with
 from neuro_net.runtime.outside.mcp_servers import Server
 from neuro_net.runtime.run import Run
 from neuro_net.runtime.tools.base import ToolFailure
@@ -57,7 +57,7 @@ class Connection:
 
     async def _live(self, max_bytes: int) -> None:
         try:
-            module = await asyncio.to_thread(import_module, "neuro_net.runtime.outside.mcp_client")
+            module = await import_with("mcp", "neuro_net.runtime.outside.mcp_client")
             client = module.McpClient(self.server, max_bytes)
             async with client.connected():
                 self._settle(client)
