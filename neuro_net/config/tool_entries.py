@@ -111,6 +111,6 @@ def _with_guards_of(base: Json, node: Json) -> Json:
         case {"mandate_human_approval": mandate}, dict(own) if flag(mandate):
             node["hitl_config"] = own | {"mandate_human_approval": mandate}
     match listed(base.get("required_scopes")), listed(node.get("required_scopes")):
-        case list(inherited), list(own):
-            node["required_scopes"] = inherited + [each for each in own if each not in inherited]
+        case list(inherited), list(added):
+            node["required_scopes"] = inherited + [each for each in added if each not in inherited]
     return node

@@ -135,7 +135,7 @@ class AgentCall:
         with asking(self._frame, agent.node.name):
             response = await wrap_model_call(self._model_wrappers, request, partial(self._ask_model, handler))
         if agent.inner or agent.body or self._shows_reasoning:
-            self._note(getattr(response, "model_response", response).result)
+            self._note((response if isinstance(response, ModelResponse) else response.model_response).result)
         return response
 
     def _note(self, result: Sequence[BaseMessage]) -> None:

@@ -2,11 +2,11 @@
 
 import inspect
 from collections.abc import Iterator
+from copy import deepcopy
 from typing import Any, Self
 
 from langchain.agents.middleware import ModelResponse
 from langchain_core.messages import AIMessage, HumanMessage
-from langchain_core.utils.json_schema import dereference_refs
 from pydantic import BaseModel, ValidationError
 
 from neuro_net import jsonish
@@ -39,9 +39,8 @@ class Output:
         self._settings = {REPLY_FORMAT: reply_format(schema)} if native else {}
         self._note = f"Give your final answer as JSON alone, fitting this schema:\n{as_text(schema)}"
         self._is_bare = list(schema.get("properties", ())) == [ROOT]
-        self.value_schema: Json = dereference_refs(
-            schema["properties"][ROOT] if self._is_bare else schema, full_schema=schema
-        )
+        linked = _linked(schema)
+        self.value_schema: Json = linked["properties"][ROOT] if self._is_bare else linked
 
     @classmethod
     def of(cls, node: NodeSpec, spec: OutputSpec, binder: Binder) -> Self:
@@ -110,6 +109,20 @@ def guarded_structure(frame: Frame, answer: str) -> Json:
         raise TurnError(Code.BLOCKED, f"{frame.agent}'s middleware left no JSON object in its answer")
     screened: Json = frame.screen(structure)  # In JSON text an escape can hide a value from a guard.
     return screened
+
+
+def _linked(schema: Json) -> Json:
+    """A copy in which each reference shares its definition's parts. Expanding them could take for ever."""
+    linked = deepcopy(schema)
+    definitions = {**linked.get("definitions", {}), **linked.get("$defs", {})}
+    parts: list[Any] = [linked]
+    for part in parts:
+        parts += part.values() if isinstance(part, dict) else part if isinstance(part, list) else ()
+    for part in parts:
+        name = str(part.get("$ref")).rpartition("/")[2] if isinstance(part, dict) and "$ref" in part else None
+        if isinstance(found := definitions.get(name), dict):
+            part.update(found)
+    return linked
 
 
 def _saying(reply: AIMessage, text: str) -> AIMessage:

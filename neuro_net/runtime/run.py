@@ -81,7 +81,7 @@ class Run:
         emit: Callable[[Event], None],
     ) -> None:
         self.turn = turn
-        self.caller = caller
+        self.caller: Caller = caller
         self.resources = resources
         self.directory = directory
         self.emit = emit

@@ -20,6 +20,7 @@ from neuro_net.runtime.tools.base import BadArguments, NodeTool, ToolFailure, as
 from neuro_net.runtime.trace import Trace
 
 MALFORMED = "malformed_arguments"
+EDITED = "A person changed this call's arguments before it ran. Its result:\n"
 _TOOL = "a tool"
 _LANGCHAIN_REFUSAL = "Error invoking tool"
 
@@ -81,9 +82,7 @@ class ToolCalls:
             result = await handler(request.override(tool=self._tools.get(call["name"]), tool_call=call))
         memos.pop(call["id"], None)
         if edit is not None and isinstance(result, ToolMessage) and isinstance(result.content, str):
-            result.content = (
-                f"A person changed this call's arguments before it ran. Its result:\n{result.content}"
-            )
+            result.content = EDITED + result.content
         if self._trace:  # Middleware may have answered in the tool's place.
             self._trace.tool_call(call, request.state["messages"])
         return result

@@ -1,5 +1,6 @@
 """Which tools an agent's model must call, how often it may, and which of them end its work."""
 
+import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -13,6 +14,10 @@ from neuro_net.runtime.frame import Frame
 from neuro_net.runtime.history import text_of
 from neuro_net.runtime.middleware.layer import Handler
 from neuro_net.runtime.models.calls import new_id
+from neuro_net.runtime.tool_calls import EDITED
+
+# HumanInTheLoopMiddleware's own note of an edit.
+_EDIT_NOTICE = re.compile(r"\A.{1,1000}? Executed instead: \S+ with arguments .*\n\nTool response:\n")
 
 
 def last_results(frame: Frame, messages: Sequence[BaseMessage]) -> list[tuple[str, ToolMessage]]:
@@ -22,6 +27,11 @@ def last_results(frame: Frame, messages: Sequence[BaseMessage]) -> list[tuple[st
         return []
     results = {each.tool_call_id: each for each in messages if isinstance(each, ToolMessage)}
     return [(call["name"], results[call["id"]]) for call in last.tool_calls if call["id"] in results]
+
+
+def result_text(result: ToolMessage) -> str:
+    """A result as an answer, without what was added for a model to read."""
+    return _EDIT_NOTICE.sub("", text_of(result).removeprefix(EDITED)) or "(empty)"
 
 
 def as_reply(text: str, **fields: Any) -> ModelResponse[Any]:
@@ -38,9 +48,9 @@ class ToolControl:
         node, rounds = self._node, frame.memo.get("rounds", ())
         results = last_results(frame, request.messages) if self._enders else ()
         if ends := [
-            text_of(each) for name, each in results if name in self._enders and each.status != "error"
+            result_text(each) for name, each in results if name in self._enders and each.status != "error"
         ]:
-            return as_reply("\n\n".join(ends) or "(empty)")
+            return as_reply("\n\n".join(ends))
         offered = [getattr(tool, "name", None) for tool in request.tools]
         handoffs = sum(name in node.supervised_agents for names in rounds for name in names)
         is_spent = len(rounds) >= (node.max_iterations or float("inf"))

@@ -3,9 +3,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-import neuro_net.registries
 import pytest
 
+import neuro_net.registries
 from neuro_net.config.registry import Registry, Schedule
 from neuro_net.errors import ConfigError
 

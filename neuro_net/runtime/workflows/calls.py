@@ -15,7 +15,7 @@ from neuro_net.runtime.history import text_of
 from neuro_net.runtime.models.calls import functions_of, new_id
 from neuro_net.runtime.prompts import Messages
 from neuro_net.runtime.templates import Templates
-from neuro_net.runtime.tool_control import as_reply, last_results
+from neuro_net.runtime.tool_control import as_reply, last_results, result_text
 
 
 class OneCall:
@@ -40,7 +40,7 @@ class OneCall:
         if frame.memo.get("rounds"):
             results = [result for _, result in last_results(frame, request.messages)]
             if results and results[0].status != "error":
-                return as_reply(text_of(results[0]) or "(empty)")
+                return as_reply(result_text(results[0]))
             decided = frame.run.approvals.decided
             if any(id in decided and not decided[id].approve for id in frame.memo.get("waiting", ())):
                 raise TurnError(Code.BLOCKED, f"the step {name} did not run: a person rejected it")

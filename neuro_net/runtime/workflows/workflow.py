@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
-from langchain_core.messages import HumanMessage
+from langchain_core.messages import BaseMessage, HumanMessage
 from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.tools import BaseTool
 from langgraph.graph import StateGraph
@@ -88,14 +88,14 @@ class _Task(TypedDict):
 
 @cache
 def _graph() -> Graph:
-    async def step(state: _Task, runtime: Runtime[_Walk]) -> Command[Any]:
+    async def step(state: _Task, runtime: Runtime[Any]) -> Command[Any]:
         await runtime.context.step(state["name"], alone=state["alone"])
         return Command(goto=runtime.context.next_round() if state["alone"] else "join")
 
-    async def join(state: _Task, runtime: Runtime[_Walk]) -> Command[Any]:
+    async def join(state: _Task, runtime: Runtime[Any]) -> Command[Any]:
         return Command(goto=runtime.context.next_round())
 
-    graph = StateGraph(_Task, _Walk).add_node("step", step).add_node("join", join).add_edge(START, "step")
+    graph = StateGraph(_Task).add_node("step", step).add_node("join", join).add_edge(START, "step")
     return graph.compile(checkpointer=SAVER)
 
 
@@ -170,10 +170,19 @@ class _Walk:
             messages, notes = replace(messages, past=()), []
         only_ends = all(route.edge.to == (END,) for route in self._workflow.routes[node.name])
         is_answer = alone and only_ends and not self.memo["due"] and not self._shown(self.memo["ended"])
-        with frame.working():
-            return await heard(
-                step.agent, frame, *briefing(node, messages, notes), alone=alone, is_answer=is_answer
-            )
+        asked, conversation = briefing(node, messages, notes)
+        try:
+            with frame.working():
+                return await heard(step.agent, frame, asked, conversation, alone=alone, is_answer=is_answer)
+        finally:
+            if node.middleware and self.memo["round"] == 1:
+                self._keep_as_guarded(conversation.messages)
+
+    def _keep_as_guarded(self, seen: Sequence[BaseMessage]) -> None:
+        """History holds the user's message as a first step's own middleware let it through."""
+        history, asked = self._frame.chat_history, self._messages.asked
+        for guarded in (each for each in seen if each.id == asked.id and each.content != asked.content):
+            history[:] = [guarded if each.id == asked.id else each for each in history]
 
     async def _choose(self, route: Route, memo: Json) -> str:
         edge = route.edge
