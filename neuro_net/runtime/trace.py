@@ -19,7 +19,8 @@ class Trace:
     def __init__(self, frame: Frame, history: Sequence[BaseMessage]) -> None:
         self._frame = frame
         self._started = perf_counter()
-        self._opened = False
+        # In a workflow, only the steps that have a model say what they were asked.
+        self._opened = not frame.has_model and frame.network.spec.architecture == "workflow"
         self._told = {message.id for message in history}
         self._calls: dict[str | None, tuple[str, float]] = {}
         """The tool and the seconds of each call whose result is still to be reported."""
