@@ -91,6 +91,12 @@ class Recordings:
         finally:
             self._followers -= 1
 
+    async def cancel(self, request_id: str, caller: Caller) -> None:
+        store, key = self.resources.store, own_key(caller, "request", request_id)
+        if (record := await store.get(key)) and not (request := await self.request_in(record)).ended:
+            await store.write(self._leases.stop_order(key.tenant, request.ticket, "the client cancelled it"))
+            await self._leases.obey(key.tenant)
+
     async def _record(
         self,
         key: Key,
@@ -98,7 +104,13 @@ class Recordings:
         launch: Callable[["Recorder"], RunningTurn],
         claimed: asyncio.Future[Exception | None],
     ) -> None:
-        with self._leases.ticket(key.tenant, lambda code, message: None) as ticket:
+        recorder = None
+
+        def stop(code: Code, message: str) -> None:
+            if recorder and recorder.running:
+                recorder.running.stop(code, message)
+
+        with self._leases.ticket(key.tenant, stop) as ticket:
             try:
                 recorder = await self._claim(key, _Request(fingerprint, ticket))
             except Exception as error:
@@ -171,6 +183,7 @@ class Recorder:
         self.session = ""
         """The name of the session with which the record is deleted."""
         self.worked = False
+        self.running: RunningTurn | None = None
         self._recordings = recordings
         self._key = key
         self._request = request
@@ -184,7 +197,7 @@ class Recorder:
 
     async def record(self, launch: Callable[["Recorder"], RunningTurn]) -> None:
         try:
-            running = launch(self)
+            self.running = running = launch(self)
         except TurnError as refusal:
             await self._end(Error.of(refusal))
             return
@@ -195,6 +208,7 @@ class Recorder:
             if isinstance(last, Error):
                 await self._end(last)
         finally:
+            self.running = None  # Breaks a cycle, so that the turn's data is freed at once.
             flusher.cancel()
             await asyncio.wait([flusher])
 

@@ -190,6 +190,10 @@ class Service:
         except TurnError as error:
             yield Error.of(error)
 
+    async def cancel(self, request_id: str, caller: Caller = ANONYMOUS) -> None:
+        """Have a recorded turn stopped, in whichever process it runs. One that is unknown or over is left."""
+        await self._recordings.cancel(request_id, caller)
+
     async def sessions(
         self, caller: Caller = ANONYMOUS, *, after: str | None = None, limit: int = 100
     ) -> SessionPage:

@@ -7,8 +7,8 @@ from neuro_net.context import Caller
 from neuro_net.events import Json
 from neuro_net.runtime.outside.extras import import_with
 from neuro_net.service import Service
+from neuro_net.transports.common import offering
 from neuro_net.transports.http.endpoint import Endpoint, Handler
-from neuro_net.transports.mcp.common import offering
 
 
 def endpoints(service: Service) -> list[Endpoint]:

@@ -22,10 +22,10 @@ from neuro_net.runtime.tools.external import result_text
 from neuro_net.service import Service
 from neuro_net.transports.a2a.tasks import Task
 from neuro_net.transports.a2a.updates import Update, follow, snapshot
+from neuro_net.transports.common import ANY_JSON, decision, digest, unreadable
 from neuro_net.transports.http.bodies import read_json
 from neuro_net.transports.http.failures import is_refusal
 from neuro_net.transports.http.streaming import Stream
-from neuro_net.transports.mcp.common import ANY_JSON, decision, digest, unreadable
 
 # The package logs requests that it cannot read, which may hold sly_data. Their client is told instead.
 for _name in ("a2a.server", "a2a.compat", "a2a.utils"):

@@ -15,8 +15,8 @@ from neuro_net.context import Caller
 from neuro_net.errors import Code, TurnError
 from neuro_net.events import Error, Event, Final, Turn
 from neuro_net.service import Service
+from neuro_net.transports.common import digest, sendable
 from neuro_net.transports.http.failures import is_refusal
-from neuro_net.transports.mcp.common import digest, sendable
 
 RUNNING_AFTER_SECONDS = 1.0
 """A turn whose end has not been read by then is taken to be running."""

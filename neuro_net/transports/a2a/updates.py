@@ -13,8 +13,8 @@ from neuro_net.errors import Code
 from neuro_net.events import Error, Final, Progress, Token
 from neuro_net.runtime.outside.a2a_values import as_struct
 from neuro_net.transports.a2a.tasks import Task
+from neuro_net.transports.common import beside_text, question, summary
 from neuro_net.transports.http.failures import failure_of, is_refusal
-from neuro_net.transports.mcp.common import beside_text, question, summary
 
 Update = types.Task | types.TaskStatusUpdateEvent | types.TaskArtifactUpdateEvent
 

@@ -14,9 +14,9 @@ from neuro_net.context import Caller
 from neuro_net.errors import Code, TurnError
 from neuro_net.events import Approval, Decision, Error, Event, Final, Json, Progress, Token, Turn
 from neuro_net.service import Service
+from neuro_net.transports.common import ANSWER, beside_text, decision, question, sendable
 from neuro_net.transports.http.bodies import read_json
 from neuro_net.transports.http.streaming import Stream
-from neuro_net.transports.mcp.common import ANSWER, beside_text, decision, question, sendable
 
 _INPUT = TypeAdapter(ui.RunAgentInput)
 _ENCODER = EventEncoder()

@@ -16,8 +16,8 @@ from neuro_net import jsonish
 from neuro_net.context import Caller
 from neuro_net.errors import TurnError
 from neuro_net.service import Service
+from neuro_net.transports.common import ANY_JSON, digest, unreadable
 from neuro_net.transports.http.bodies import read_json
-from neuro_net.transports.mcp.common import ANY_JSON, digest, unreadable
 from neuro_net.transports.mcp.tools import Peer, make_server
 
 SESSION_HEADER = "mcp-session-id"

@@ -24,8 +24,7 @@ from neuro_net.neuro_san.wire import messages
 from neuro_net.neuro_san.wire.shapes import ChatRequest
 from neuro_net.runtime.tools.external import result_text, tool_name
 from neuro_net.service import Service
-from neuro_net.transports.http.failures import failure_of
-from neuro_net.transports.mcp.common import (
+from neuro_net.transports.common import (
     beside_text,
     checked,
     decision,
@@ -34,6 +33,7 @@ from neuro_net.transports.mcp.common import (
     sendable,
     summary,
 )
+from neuro_net.transports.http.failures import failure_of
 
 Context = ServerRequestContext[Any, Any]
 
