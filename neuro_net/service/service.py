@@ -28,6 +28,8 @@ from neuro_net.service.catalog import Catalog, errors_in
 from neuro_net.service.checking import check_turn
 from neuro_net.service.describing import connectivity, describe
 from neuro_net.service.directory import CallerDirectory
+from neuro_net.service.firings import Firings
+from neuro_net.service.key_check import KeyCheck
 from neuro_net.service.leases import Leases
 from neuro_net.service.recording import Recorder, Recordings
 from neuro_net.service.reservations import Reservations
@@ -59,6 +61,7 @@ class Service:
         self._draining = False
         self._reservations = Reservations(resources)
         self._leases = Leases(resources.store)
+        self.firings = Firings(resources.store, self._leases)
         self._recordings = Recordings(resources, self._leases)
         holds, histories = Holds(Records(resources), self._leases), Histories(resources.store)
         self._take = Turns(holds, histories).take
@@ -71,8 +74,10 @@ class Service:
         catalog = catalog or await asyncio.to_thread(Catalog.load, settings)
         root = catalog.project.root
         store, vault = await asyncio.to_thread(store_for, settings, catalog.registry)
+        keys = KeyCheck(settings, store, vault)
         try:
             await store.check()
+            await keys.join()
         except BaseException:
             await store.aclose()
             raise
@@ -82,7 +87,9 @@ class Service:
         service = cls(resources, catalog)
         _announce(service._catalog, None)
         await _start(_networks(catalog))
-        chores = [asyncio.create_task(each) for each in (service._watch(), sweep_for_ever(store))]
+        chores = [
+            asyncio.create_task(each) for each in (service._watch(), sweep_for_ever(store), keys.keep())
+        ]
         try:
             yield service
         finally:
