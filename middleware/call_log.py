@@ -54,6 +54,8 @@ class LoggingMiddleware(AgentMiddleware):
     ) -> ModelResponse:
         if self._with_text and self._question is None:
             self._question = next((each.text for each in request.messages[::-1] if each.type == "human"), "")
+        if not self._capsule.has_model:
+            return await handler(request)
         with self._recorded("model", getattr(request.model, "model_name", None)) as record:
             response = await handler(request)
             reply = response.result[0]

@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from typing import TypedDict, Unpack
 
-from neuro_net.events import Decision, Error, Event, Final, Json, Overlap, Turn
+from neuro_net.events import Attachment, Decision, Error, Event, Final, Json, Overlap, Turn
 
 
 class TurnOptions(TypedDict, total=False):
@@ -20,6 +20,7 @@ class TurnOptions(TypedDict, total=False):
     decisions: Sequence[Decision]
     request_id: str | None
     overlap: Overlap | None
+    attachments: Sequence[Attachment]
 
 
 def make_turn(network: str, text: str, options: TurnOptions, *, tokens: bool) -> Turn:

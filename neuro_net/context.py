@@ -102,6 +102,12 @@ class ActivationCapsule(Protocol):
     def mask(self, text: str) -> str:
         """Hide the turn's sly_data, configured keys and URL passwords, and cut the text short, for a log."""
 
+    def screen(self, value: Any) -> Any:
+        """Pass each text in the value through the output filters of this agent and those above it."""
+
+    async def secret(self, purpose: str) -> bytes:
+        """A key for that purpose, the same on every server that shares the secret key."""
+
     def after_turn(self, job: Callable[[], Awaitable[object]]) -> None:
         """Run `await job()` in the background if the turn ends in an answer."""
 

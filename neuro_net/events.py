@@ -1,7 +1,10 @@
 """The one contract: a Turn goes in, and Events stream out until a Final or an Error."""
 
+import mimetypes
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
+from os import PathLike
+from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
 from neuro_net.errors import Code, TurnError
@@ -20,6 +23,21 @@ class Decision:
     """Approve with these arguments instead."""
     text: str = ""
     """The reason for a rejection, or the answer to a question that a tool asked."""
+
+
+@dataclass(frozen=True, slots=True)
+class Attachment:
+    """An image or a file that goes with a message."""
+
+    mime_type: str
+    data: bytes = field(repr=False)
+    name: str = ""
+
+    @classmethod
+    def of(cls, path: str | PathLike[str]) -> Self:
+        """Read a file. One whose ending says nothing of its type is taken for text."""
+        file = Path(path)
+        return cls(mimetypes.guess_type(file)[0] or "text/plain", file.read_bytes(), file.name)
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +64,7 @@ class Turn:
     """Run once however often it is sent, go on if the client hangs up, and record the events."""
     overlap: Overlap | None = None
     """What to do if another turn is running on the session. By default, what the network says."""
+    attachments: Sequence[Attachment] = ()
 
 
 @dataclass(slots=True)

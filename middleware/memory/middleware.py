@@ -12,7 +12,7 @@ from langchain_core.messages import AnyMessage, HumanMessage
 from pydantic import Field
 
 from neuro_net import jsonish
-from neuro_net.context import ANONYMOUS, ActivationCapsule, Caller
+from neuro_net.context import ANONYMOUS, ActivationCapsule, Caller, ProgressReporter
 from neuro_net.events import Json
 from neuro_net.stores.scoped import ScopedStore
 
@@ -83,11 +83,13 @@ class MemoryMiddleware(AgentMiddleware[Any, Any, Any]):
         config: Config,
         store: ScopedStore,
         caller: Caller,
+        progress_reporter: ProgressReporter,
         sly_data: Json,
         origin: list[Json],
         activation_capsule: ActivationCapsule,
     ) -> None:
         self._config = config
+        self._progress = progress_reporter
         self._capsule = capsule = activation_capsule
         user, agent = _user(config, caller, sly_data), origin[-2]["tool"]
         if not user and MemoryMiddleware not in capsule.network_state:
@@ -125,7 +127,10 @@ class MemoryMiddleware(AgentMiddleware[Any, Any, Any]):
         """It is in the request alone, so no history keeps it."""
         if not self._recalled or self._recalled[0] != self._memories.changes:
             facts = await self._memories.recall(question, self._config.num_results)
-            note = HumanMessage(f"{PREAMBLE}\n{jsonish.dumps(facts).decode()}")
+            # The note is added beneath the guards, and an agent without them may have saved the facts.
+            note = HumanMessage(f"{PREAMBLE}\n{jsonish.dumps(self._capsule.screen(facts)).decode()}")
+            if facts:
+                self._progress.report(structure={"memory": {"recalled": len(facts)}})
             self._recalled = (self._memories.changes, [note] if facts else [])
         return self._recalled[1]
 

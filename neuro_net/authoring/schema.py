@@ -7,10 +7,10 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import PydanticOmit
 
 from neuro_net.authoring import written
-from neuro_net.config.network import _TOP_KEYS
-from neuro_net.config.nodes import _NODE_KEYS
+from neuro_net.config.network import TOP_KEYS
+from neuro_net.config.nodes import NODE_KEYS
 from neuro_net.config.schema import NetworkSpec
-from neuro_net.config.tool_entries import _KEYS as _ENTRY_KEYS
+from neuro_net.config.tool_entries import ENTRY_KEYS
 from neuro_net.events import Json
 
 # A value from an environment variable is always text, and `commondefs` puts an object in place of a name.
@@ -53,7 +53,7 @@ def network_schema() -> Json:
         for key, schema in keys.items():
             properties[key] = _notes(properties.get(key, {})) | schema
     node = blocks["Node"]["properties"]
-    for name, known in (("Network", _TOP_KEYS), ("Node", _NODE_KEYS), ("ToolEntry", _ENTRY_KEYS)):
+    for name, known in (("Network", TOP_KEYS), ("Node", NODE_KEYS), ("ToolEntry", ENTRY_KEYS)):
         own = blocks[name]["properties"]
         blocks[name]["properties"] = {key: own.get(key) or node.get(key, {}) for key in known}
     finished = {name: _block(name, blocks[name]) for name in _reached(blocks)}

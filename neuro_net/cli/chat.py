@@ -41,6 +41,9 @@ def chat(
     message: Annotated[
         str | None, typer.Option("--message", "-m", metavar="TEXT", help="Run this one turn, and leave.")
     ] = None,
+    attach: Annotated[
+        list[str] | None, typer.Option(metavar="FILE", help="Send this with the first message. Repeatable.")
+    ] = None,
     session: Annotated[
         str | None, typer.Option(metavar="ID", help="Continue this session, which is made if it is new.")
     ] = None,
@@ -77,7 +80,7 @@ def chat(
     if decisions and message is not None:
         raise ConfigError("give -m or answers to approvals, not both")
     data, command = parse_object(sly_data, "--sly-data"), chat_command(target)
-    asked = _Asked(network, session, message, decisions, data, trace, json, history, command)
+    asked = _Asked(network, session, message, decisions, data, trace, json, history, command, attach or [])
 
     with claim_terminal() as terminal:
         try:
@@ -102,6 +105,7 @@ class _Asked:
     json: bool
     history: Path | None
     command: str
+    attachments: list[str]
 
 
 async def _converse(asked: _Asked, target: Target, terminal: "Terminal") -> Exit:
@@ -130,6 +134,8 @@ async def _converse(asked: _Asked, target: Target, terminal: "Terminal") -> Exit
         conversation = Conversation(
             client, name or "", view, asked.sly_data, asked.trace, asked.command, session_id
         )
+        for path in asked.attachments:
+            conversation.attach(path)
         if interactive:
             from neuro_net.console.interactive import chat_at_terminal
 

@@ -34,7 +34,7 @@ from neuro_net.events import Json
 
 NODE_LISTS = ("agents", "tools")
 _SETTINGS = tuple(key for key in keys_of(NetworkSpec) if key not in ("name", "nodes"))
-_TOP_KEYS = (*NODE_LISTS, *_SETTINGS, *DEFAULT_KEYS, "commondefs", "description", "api_version")
+TOP_KEYS = (*NODE_LISTS, *_SETTINGS, *DEFAULT_KEYS, "commondefs", "description", "api_version")
 _NOWHERE = Source()
 
 
@@ -85,7 +85,7 @@ def _load(
 ) -> Loaded:
     try:
         top = checker.object(Budget().copy(data, source), source, "a network")
-        _check_top_keys(top, source, _TOP_KEYS, referenced, checker)
+        _check_top_keys(top, source, TOP_KEYS, referenced, checker)
         if top.get("api_version", API_VERSION) not in (API_VERSION, "v1"):
             message = f"unknown api_version '{top['api_version']}'; this release reads {API_VERSION}"
             raise source.at("api_version").error(message)

@@ -23,11 +23,18 @@ from neuro_net.config.shorthand import SHORTHAND_KEYS, expand_shorthand
 from neuro_net.config.source import Source
 from neuro_net.events import Json
 
-_INHERITED = ("max_steps", "max_attempts", "max_execution_seconds", "error_formatter", "error_fragments")
+_INHERITED = (
+    "max_steps",
+    "max_attempts",
+    "max_execution_seconds",
+    "error_formatter",
+    "error_fragments",
+    "max_message_history",
+)
 DEFAULT_KEYS = (*_INHERITED, "llm_config", "max_iterations", "verbose", "sly_data_schema", *SHORTHAND_KEYS)
 """The keys that may be set at the top of a file as well as on a node."""
 
-_NODE_KEYS = tuple(dict.fromkeys((*keys_of(NodeSpec), "description", *DEFAULT_KEYS, *ALIAS_KEYS)))
+NODE_KEYS = tuple(dict.fromkeys((*keys_of(NodeSpec), "description", *DEFAULT_KEYS, *ALIAS_KEYS)))
 _REACT_ITERATIONS = 10
 _CROSSINGS = ("to_upstream", "to_downstream", "from_downstream", "to_tracing")
 
@@ -65,7 +72,7 @@ class NodeReader:
         kind = "agent" if is_agent else "tool"
         source = source.about(f"{kind} {name!r}" if isinstance(name, str) else f"an unnamed {kind}")
         value, source = resolve_aliases(value, source, checker)
-        node = checker.block(value, source, f"the {kind}", _NODE_KEYS, closed=False)
+        node = checker.block(value, source, f"the {kind}", NODE_KEYS, closed=False)
         own_parts = read_agent_keys(node, source, checker, is_agent=is_agent)
         if node.get("agent_type") == "react_agent":
             node.setdefault("max_iterations", _REACT_ITERATIONS)

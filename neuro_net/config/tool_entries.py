@@ -13,7 +13,7 @@ from neuro_net.events import Json
 Written = list[tuple[Any, Source]]
 
 _OPTIONS = ("config", "hitl_config", "required_scopes", "return_direct", "mode")
-_KEYS = ("name", "tool_type", "enabled", *_OPTIONS)
+ENTRY_KEYS = ("name", "tool_type", "enabled", *_OPTIONS)
 
 
 class ToolEntries:
@@ -63,7 +63,7 @@ class ToolEntries:
             return entry
         if not isinstance(entry, dict) or not entry.keys().isdisjoint(("url", "command")):
             return entry
-        block = self._checker.block(entry, source, "a tool entry", _KEYS)
+        block = self._checker.block(entry, source, "a tool entry", ENTRY_KEYS)
         name = block.get("name", block.get("tool_type"))
         kind, enabled = block.get("tool_type", name), flag(block.get("enabled", True))
         if not (isinstance(name, str) and isinstance(kind, str) and isinstance(enabled, bool)):

@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from rich import box
 from rich.table import Table
@@ -12,13 +13,14 @@ from rich.table import Table
 from neuro_net.client import Client
 from neuro_net.console.printable import one_line
 from neuro_net.console.views import View, describe_approval
-from neuro_net.errors import TurnError
-from neuro_net.events import Approval, Decision, Error, Final, Json, Usage
+from neuro_net.errors import ConfigError, TurnError
+from neuro_net.events import Approval, Attachment, Decision, Error, Final, Json, Usage
 
 COMMANDS = {
     "/help": "Show this help.",
     "/new": "Start a new conversation.",
     "/approvals": "Answer the approvals that are waiting.",
+    "/attach": "Send the file named after it with your next message.",
     "/trace": "Show or hide messages, tool calls and middleware.",
     "/usage": "Show this conversation's model calls, tokens and cost.",
     "/quit": "Leave.",
@@ -53,6 +55,7 @@ class Conversation:
         self._sly_data = dict(self.given_sly_data)
         self._chat_context: Json | None = None
         self._usage = Usage()
+        self._attachments: list[Attachment] = []
 
     async def say(self, text: str, decisions: Sequence[Decision] = ()) -> Error | None:
         """Run one turn. One that fails or is cancelled leaves the conversation as it was."""
@@ -63,6 +66,7 @@ class Conversation:
             chat_context=self._chat_context,
             session_id=self.session_id,
             decisions=decisions,
+            attachments=() if decisions else self._attachments,
             trace=self.trace,
             activity=self.view.wants_activity,
         )
@@ -74,12 +78,20 @@ class Conversation:
             return event
         assert isinstance(event, Final)
         self._sly_data |= event.sly_data
+        self._attachments = self._attachments if decisions else []
         self._chat_context = event.chat_context or None
         self.session_id, self.pending = event.session_id, event.approvals
         self.is_stored = event.session_id is not None
         if not event.approvals:  # A resumed turn's usage includes what it used before the pause.
             self._usage.add(event.usage)
         return None
+
+    def attach(self, path: str) -> None:
+        """Raises ConfigError."""
+        try:
+            self._attachments.append(Attachment.of(Path(path).expanduser()))
+        except OSError as error:
+            raise ConfigError(f"cannot attach {path}: {error.strerror}") from None
 
     async def refresh(self) -> None:
         """After a failure, only the server knows what is still waiting."""
@@ -102,7 +114,14 @@ class Conversation:
     def obey(self, command: str) -> None:
         """Carry out any of COMMANDS but /quit."""
         terminal = self.view.terminal
-        match command:
+        name, _, rest = command.partition(" ")
+        match name:
+            case "/attach":
+                try:
+                    self.attach(rest.strip().strip("'\""))
+                    terminal.note("It will go with your next message.")
+                except ConfigError as error:
+                    terminal.note(str(error) if rest else "Name a file after /attach.", "yellow")
             case "/help":
                 for name, meaning in (COMMANDS | _KEYS).items():
                     terminal.note(f"{name:<12}{meaning}", "none")
@@ -119,6 +138,10 @@ class Conversation:
                 terminal.note(f"Trace is {'on' if self.trace else 'off'}.")
             case "/usage":
                 terminal.notes.print(_usage_table(self._usage))
+
+
+def is_command(line: str) -> bool:
+    return line in COMMANDS or line.startswith("/attach ")
 
 
 def new_session_id() -> str:

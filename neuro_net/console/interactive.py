@@ -11,7 +11,7 @@ from prompt_toolkit.history import FileHistory, History, InMemoryHistory
 from rich.text import Text
 
 from neuro_net.console.approving import ask_for_decisions
-from neuro_net.console.conversation import COMMANDS, Conversation
+from neuro_net.console.conversation import COMMANDS, Conversation, is_command
 from neuro_net.console.printable import one_line
 from neuro_net.console.prompt import Prompt
 from neuro_net.console.terminal import Terminal
@@ -38,7 +38,7 @@ async def chat_at_terminal(
     while (text := await prompt.read()) is not None and (word := text.strip()) != "/quit":
         if word == "/approvals" and conversation.pending:
             await _settle_approvals(conversation)
-        elif word in COMMANDS:
+        elif is_command(word):
             conversation.obey(word)
         elif re.fullmatch(r"/\w*", word):
             terminal.note(f"There is no command {word}{did_you_mean(word, COMMANDS) or '; see /help.'}")

@@ -5,7 +5,7 @@ from concurrent.futures import Future
 from threading import Thread
 from typing import TextIO
 
-from neuro_net.console.conversation import COMMANDS, Conversation
+from neuro_net.console.conversation import Conversation, is_command
 from neuro_net.errors import ConfigError
 from neuro_net.events import Error
 
@@ -16,7 +16,7 @@ async def chat_in_pipe(conversation: Conversation) -> Error | None:
     # Not sys.stdin, which Python cannot close at exit while a thread is waiting on it.
     stdin = open(0, encoding="utf-8-sig", closefd=False)  # noqa: ASYNC230, SIM115
     while (line := await _read_line(stdin)) and line.strip() != "/quit":
-        if line.strip() in COMMANDS:
+        if is_command(line.strip()):
             conversation.obey(line.strip())
         elif line.strip():
             failure = await conversation.say(line.removesuffix("\n")) or failure

@@ -33,6 +33,7 @@ from neuro_net.runtime.showing import announce, heard
 from neuro_net.runtime.templates import Template
 from neuro_net.runtime.tokens import TokenStream
 from neuro_net.runtime.tools.base import INQUIRY, NodeTool, ToolFailure, ToolSource, as_text
+from neuro_net.runtime.tools.external import report_missing
 
 
 class Inner(Protocol):
@@ -144,7 +145,11 @@ class Agent:
         )
         tools += self.tools
         if self.sources:
-            tools += chain(*await asyncio.gather(*(each.tools(frame) for each in self.sources)))
+            named = {tool.name: tool for tool in tools}
+            for tool in chain(*await asyncio.gather(*(each.tools(frame) for each in self.sources))):
+                if named.setdefault(tool.name, tool) is not tool:  # It would take that tool's calls.
+                    report_missing(frame, f"an outside tool {tool.name}", ValueError("the name is taken"))
+            tools = list(named.values())
         is_free = frame.run.caller.scopes is None and not frame.run.overrides(frame.network.spec.name)
         return tools if is_free else [tool for tool in tools if may_use(frame, tool)]
 

@@ -155,18 +155,17 @@ class _Compiler:
         return self._classes[path]
 
     def _coded(self, node: NodeSpec) -> list[BaseTool]:
-        search = partial(self._project.search.find, self._spec.name)
+        # The server's toolbox is the operator's own file, so the tool path does not limit it.
+        trusted = bool(node.toolbox) and not self._spec.toolbox_info_file
+        search = partial(self._project.search.find, self._spec.name, trusted=trusted)
         if node.toolbox == node.name and node.name not in self._toolbox.entries:
             others = (each.name for each in self._spec.nodes if each is not node)
             if hint := did_you_mean(node.name, others):
                 raise node.source.error(f"there is no toolbox entry, nor other node, of this name{hint}")
         node = self._toolbox.expand(node) if node.toolbox else node
-        if (
-            node.name not in self._called and not node.function.description
-        ):  # A step, which no model reads about.
-            node = node.model_copy(
-                update={"function": node.function.model_copy(update={"description": node.name})}
-            )
+        if node.name not in self._called and not node.function.description:  # No model reads about a step.
+            function = node.function.model_copy(update={"description": node.name})
+            node = node.model_copy(update={"function": function})
         try:
             target = self._class_of(node.class_path or "", search)
         except ImportFailure as error:

@@ -99,6 +99,12 @@ class Capsule:
     def mask(self, text: str) -> str:
         return self._frame.run.mask(text)
 
+    def screen(self, value: Any) -> Any:
+        return self._frame.screen(value)
+
+    async def secret(self, purpose: str) -> bytes:
+        return await self._frame.run.resources.vault.derive(f"middleware:{purpose}")
+
     def after_turn(self, job: Callable[[], Awaitable[object]]) -> None:
         run = self._frame.run
         start = partial(run.resources.background.start, job, self._frame.explain)

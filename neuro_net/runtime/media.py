@@ -2,24 +2,15 @@
 
 from base64 import b64encode
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any
 
 from langchain_core.messages import BaseMessage, HumanMessage
 
 from neuro_net.errors import Code, TurnError
-from neuro_net.events import Json
+from neuro_net.events import Attachment, Json
 
 _FILE_START = "\n\n<attached_file>\n"
 _TEXT_TYPES = ("json", "xml", "yaml", "toml", "javascript", "sql", "x-sh", "x-ndjson")
-
-
-class Attachment(Protocol):
-    @property
-    def mime_type(self) -> str: ...
-    @property
-    def data(self) -> bytes: ...
-    @property
-    def name(self) -> str: ...
 
 
 def content_of(text: str, attachments: Sequence[Attachment]) -> list[Any]:

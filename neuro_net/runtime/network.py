@@ -13,7 +13,7 @@ from langchain_core.tools import BaseTool
 
 from neuro_net.config.schema import NetworkSpec
 from neuro_net.errors import Code, TurnError, did_you_mean
-from neuro_net.events import Json
+from neuro_net.events import Attachment, Json
 from neuro_net.runtime.agent import Agent
 from neuro_net.runtime.agent_call import AgentStopped
 from neuro_net.runtime.approvals import Refused, pass_gate
@@ -22,7 +22,7 @@ from neuro_net.runtime.background import Background
 from neuro_net.runtime.frame import Frame
 from neuro_net.runtime.history import Conversation, newest
 from neuro_net.runtime.masking import mask
-from neuro_net.runtime.media import Attachment, content_of, without_media
+from neuro_net.runtime.media import content_of, without_media
 from neuro_net.runtime.middleware.layer import close_middleware
 from neuro_net.runtime.models import Models
 from neuro_net.runtime.output import guarded_structure

@@ -99,7 +99,9 @@ async def take_turn(
     state = thaw(memory_before.state) if memory_before.state else {}
     conversation = Conversation(read_context(context) if context else [], state)
     try:
-        answer = await network.converse(client, text, conversation, streams=turn.tokens)
+        answer = await network.converse(
+            client, text, conversation, streams=turn.tokens, attachments=turn.attachments
+        )
         said: Json = {"text": answer.text, "structure": answer.structure, "sly_data": answer.sly_data}
         pause = None
         for start in run.afterwards:

@@ -3,7 +3,7 @@
 from typing import get_args
 
 from neuro_net.errors import Code, TurnError
-from neuro_net.events import Decision, Overlap, Turn
+from neuro_net.events import Attachment, Decision, Overlap, Turn
 from neuro_net.runtime.history import read_context
 
 
@@ -19,9 +19,12 @@ def _fault_in(turn: Turn) -> str | None:
         return "sly_data: it must be an object"
     if turn.overlap is not None and turn.overlap not in get_args(Overlap):
         return f"overlap: it must be one of {', '.join(get_args(Overlap))}"
+    if not all(isinstance(each, Attachment) and "/" in each.mime_type for each in turn.attachments):
+        return "attachments: each must be an Attachment, with a mime_type such as image/png"
     if not turn.decisions:
-        return None if isinstance(turn.text, str) and turn.text.strip() else "text: the message is empty"
-    if turn.text:
+        has_content = isinstance(turn.text, str) and (turn.text.strip() or turn.attachments)
+        return None if has_content else "text: the message is empty"
+    if turn.text or turn.attachments:
         return "text: a turn has a message or decisions, not both"
     if not (isinstance(turn.decisions, list | tuple) and all(map(_is_decision, turn.decisions))):
         return "decisions: each must be a Decision, with `approve` true or false and `args` an object"

@@ -282,5 +282,6 @@ class Recorder:
 
 def _fingerprint(turn: Turn) -> str:
     """Without sly_data, in which a retry may bring a fresh token."""
-    asked = ascii((turn.network, turn.text, turn.session_id, [*turn.decisions]))
+    files = [hashlib.sha256(each.data).hexdigest() for each in turn.attachments]
+    asked = ascii((turn.network, turn.text, turn.session_id, [*turn.decisions], *files))
     return hashlib.sha256(asked.encode()).hexdigest()

@@ -230,7 +230,7 @@ class Service:
 
     async def settle(self) -> None:
         """Wait for the work that follows turns, such as saving memories."""
-        await self._resources.background.drain(SETTLING_SECONDS)
+        await self._resources.background.wait(SETTLING_SECONDS)
 
     def _directory(self, caller: Caller) -> CallerDirectory:
         return CallerDirectory(self._catalog, self._reservations, caller)

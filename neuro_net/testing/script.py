@@ -148,6 +148,8 @@ def improvise(request: Request) -> Reply:
     """Call every tool once when a user has just spoken. Otherwise answer from the last message."""
     if request.messages[-1]["role"] == "user" and (schemas := request.schemas):
         return Reply(calls=[Call(name, fill(schema, request.last)) for name, schema in schemas.items()])
+    if schema := request.body.get("response_format", {}).get("json_schema", {}).get("schema"):
+        return Reply(orjson.dumps(fill(schema, request.last)).decode())
     return Reply(f"Answer: {request.last}")
 
 

@@ -69,7 +69,7 @@ class NodeInfo(_message.Message):
     def __init__(self, name: _Optional[str] = ..., kind: _Optional[str] = ..., tools: _Optional[_Iterable[str]] = ..., middleware: _Optional[_Iterable[str]] = ..., metadata_json: _Optional[str] = ...) -> None: ...
 
 class ChatRequest(_message.Message):
-    __slots__ = ("network", "text", "sly_data_json", "chat_context_json", "session_id", "decisions", "request_id", "overlap", "tokens", "activity", "trace")
+    __slots__ = ("network", "text", "sly_data_json", "chat_context_json", "session_id", "decisions", "request_id", "overlap", "attachments", "tokens", "activity", "trace")
     NETWORK_FIELD_NUMBER: _ClassVar[int]
     TEXT_FIELD_NUMBER: _ClassVar[int]
     SLY_DATA_JSON_FIELD_NUMBER: _ClassVar[int]
@@ -78,6 +78,7 @@ class ChatRequest(_message.Message):
     DECISIONS_FIELD_NUMBER: _ClassVar[int]
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
     OVERLAP_FIELD_NUMBER: _ClassVar[int]
+    ATTACHMENTS_FIELD_NUMBER: _ClassVar[int]
     TOKENS_FIELD_NUMBER: _ClassVar[int]
     ACTIVITY_FIELD_NUMBER: _ClassVar[int]
     TRACE_FIELD_NUMBER: _ClassVar[int]
@@ -89,10 +90,21 @@ class ChatRequest(_message.Message):
     decisions: _containers.RepeatedCompositeFieldContainer[Decision]
     request_id: str
     overlap: str
+    attachments: _containers.RepeatedCompositeFieldContainer[Attachment]
     tokens: bool
     activity: bool
     trace: bool
-    def __init__(self, network: _Optional[str] = ..., text: _Optional[str] = ..., sly_data_json: _Optional[str] = ..., chat_context_json: _Optional[str] = ..., session_id: _Optional[str] = ..., decisions: _Optional[_Iterable[_Union[Decision, _Mapping]]] = ..., request_id: _Optional[str] = ..., overlap: _Optional[str] = ..., tokens: _Optional[bool] = ..., activity: _Optional[bool] = ..., trace: _Optional[bool] = ...) -> None: ...
+    def __init__(self, network: _Optional[str] = ..., text: _Optional[str] = ..., sly_data_json: _Optional[str] = ..., chat_context_json: _Optional[str] = ..., session_id: _Optional[str] = ..., decisions: _Optional[_Iterable[_Union[Decision, _Mapping]]] = ..., request_id: _Optional[str] = ..., overlap: _Optional[str] = ..., attachments: _Optional[_Iterable[_Union[Attachment, _Mapping]]] = ..., tokens: _Optional[bool] = ..., activity: _Optional[bool] = ..., trace: _Optional[bool] = ...) -> None: ...
+
+class Attachment(_message.Message):
+    __slots__ = ("mime_type", "data", "name")
+    MIME_TYPE_FIELD_NUMBER: _ClassVar[int]
+    DATA_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    mime_type: str
+    data: bytes
+    name: str
+    def __init__(self, mime_type: _Optional[str] = ..., data: _Optional[bytes] = ..., name: _Optional[str] = ...) -> None: ...
 
 class Decision(_message.Message):
     __slots__ = ("id", "approve", "args_json", "text")

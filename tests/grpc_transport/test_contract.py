@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from neuro_net.descriptions import NetworkInfo, NodeInfo, Session, SessionInfo, SessionPage
 from neuro_net.errors import Code
-from neuro_net.events import Approval, Decision, Error, Event, Token, Turn, Usage
+from neuro_net.events import Approval, Attachment, Decision, Error, Event, Token, Turn, Usage
 from neuro_net.transports.grpc.codec import decode, decode_event, encode, encode_event
 from neuro_net.transports.grpc.status import STATUSES
 from neuro_net.v1 import agents_pb2 as pb
@@ -82,7 +82,15 @@ def test_every_event_crosses_unchanged(cls, data):
 @pytest.mark.parametrize(
     ("strategy", "kind"),
     [
-        (filled(Turn, timeout=st.none(), decisions=several(filled(Decision))), pb.ChatRequest),
+        (
+            filled(
+                Turn,
+                timeout=st.none(),
+                decisions=several(filled(Decision)),
+                attachments=several(filled(Attachment)),
+            ),
+            pb.ChatRequest,
+        ),
         (filled(Session, messages=several(objects)), pb.Session),
         (filled(SessionPage, sessions=several(filled(SessionInfo))), pb.SessionPage),
         (filled(NetworkInfo), pb.NetworkInfo),

@@ -39,7 +39,6 @@ LEFT_OUT = {
     "tools/agent_network_html_creator": INTERNALS,
     "experimental/cruse_agent": "is neuro-san's client",
     "industry/news_sentiment_analysis": "'backoff'",
-    "tools/a2a_research_report": "'a2a'",
     "tools/agentspace_adapter": "google-cloud-discoveryengine",
     "tools/arxiv_retriever": "'arxiv'",
     "tools/gmail": "no module 'langchain_google_community'",

@@ -69,10 +69,7 @@ def desk(tool):
         ("toolbox = greet, args.word = ho", Call("it", {"times": 2}), "hoho"),
         ("toolbox = lookup", Call("it", {"key": "k"}), "k at a:1"),
         ("toolbox = lookup, args.api.args.port = 2", Call("it", {"key": "k"}), "k at a:2"),
-        pytest.param(
-            *("toolbox = tickets", Call("it_find", {"key": "k"}), "k at t:0"),
-            marks=pytest.mark.xfail(strict=True, reason="coded_tools does not call constructor_of"),
-        ),
+        ("toolbox = tickets", Call("it_find", {"key": "k"}), "k at t:0"),
         ("toolbox = web_search", Call("it"), "hi"),
         ("toolbox = calculator", Call("it", {"expression": "6*7"}), "42"),
     ],

@@ -371,7 +371,7 @@ async def test_a_workflow_replays(suite, endpoint):
             return '{"team": "sales"}'
         return Reply(
             "redo" if "Is it good?" in str(request.messages) else request.system,
-            delay=0.2 * ("South" in request.system),
+            delay=0.2 * ("North" in request.system),
         )
 
     endpoint.script = model

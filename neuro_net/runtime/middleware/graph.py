@@ -14,6 +14,7 @@ from langchain.agents.middleware import AgentMiddleware, hook_config
 from langchain_core.tools import BaseTool
 
 from neuro_net.runtime.checkpoints import SAVER, Graph
+from neuro_net.runtime.langsmith_hops import avoid_thread_hops
 from neuro_net.runtime.middleware.plan import NODE_HOOKS, Middleware, Plan
 
 
@@ -67,6 +68,7 @@ def steps_of(plans: Sequence[Plan]) -> tuple[Step, ...]:
 
 @lru_cache(maxsize=512)
 def graph_of(shape: Shape) -> Graph:
+    avoid_thread_hops()
     stand_ins = [
         _Wrappers(),
         *(_stand_in(f"step{index}", _hook_for(step)) for index, step in enumerate(shape.steps)),

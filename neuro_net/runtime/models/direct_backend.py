@@ -53,7 +53,7 @@ class Endpoint:
         self._api: Any = responses if args["use_responses_api"] else chat_completions
         base = URL(args["base_url"])
         self._url = (base / self._api.PATH).with_query({**base.query, **args.get("default_query", {})})
-        self._proxy = args.get("openai_proxy") or _proxy_for(base)
+        self._proxy = args.get("openai_proxy") or proxy_for(base)
         headers = {
             "content-type": "application/json",
             "user-agent": "neuro-net",
@@ -130,7 +130,7 @@ def _has_fixed_temperature(model: str, args: Json) -> bool:
     return model.startswith("gpt-5") and "chat" not in model and effort != "none"
 
 
-def _proxy_for(url: URL) -> str | None:
+def proxy_for(url: URL) -> str | None:
     proxies = getproxies()
     proxy = proxies.get(url.scheme) or proxies.get("all")
     if not proxy or proxy_bypass(f"{url.host}:{url.port}"):

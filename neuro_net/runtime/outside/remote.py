@@ -18,7 +18,7 @@ from neuro_net.config.source import Source
 from neuro_net.errors import Code, TurnError
 from neuro_net.events import Json
 from neuro_net.runtime.frame import Frame
-from neuro_net.runtime.models.direct_backend import _proxy_for
+from neuro_net.runtime.models.direct_backend import proxy_for
 from neuro_net.runtime.models.pool import Pool
 from neuro_net.runtime.outside.hops import DEPTH_HEADER, REQUEST_ID, onward_headers
 from neuro_net.runtime.outside.recent import Recent
@@ -42,7 +42,7 @@ class Address:
             raise ValueError(f"{self.label} should end in the name of a network")
         port = url.explicit_port or (443 if url.scheme == "https" else 8080)
         self.api = url.with_port(port).with_path(f"/api/v1/{self.network}")
-        self.proxy = _proxy_for(self.api)
+        self.proxy = proxy_for(self.api)
 
 
 class RemoteNetwork:

@@ -17,6 +17,7 @@ from neuro_net.runtime.frame import Frame
 from neuro_net.runtime.injection import INJECTABLES, Capsule, check_grant, live_objects
 from neuro_net.runtime.signatures import signature_of
 from neuro_net.runtime.tools.base import NO_PARAMETERS, BadArguments, NodeTool, checker
+from neuro_net.runtime.tools.toolbox import constructor_of
 
 # A CodedTool finds these among its `args` unasked, and any other live object that the file sets to true.
 ALWAYS_IN_ARGS = ("origin", "origin_str", "progress_reporter")
@@ -117,7 +118,7 @@ def _function_tool(node: NodeSpec, function: Callable[..., Any], binder: Binder)
 
 
 def _constructed(node: NodeSpec, kind: type, binder: Binder) -> Any:
-    recipe = binder.bind(kind, node.args, node.source.at("args"))
+    recipe = binder.bind(constructor_of(kind) if node.toolbox else kind, node.args, node.source.at("args"))
     if recipe.needs:
         message = f"a LangChain tool is shared, so it cannot have one call's {', '.join(recipe.needs)}"
         raise node.source.at("args").error(message)

@@ -25,9 +25,9 @@ class ToolSearch:
         self._roots = [_package(each, root) for each in entries if each]
         self._only = settings.tool_path_only
 
-    def find(self, network: str, path: str) -> Any:
+    def find(self, network: str, path: str, *, trusted: bool = False) -> Any:
         """Raises ImportFailure. A broken module ends the search, lest another tool run in its place."""
-        packages = self._packages(network, path)
+        packages = self._packages(network, path, trusted)
         misses, others = [], []
         for package in packages:
             try:
@@ -49,11 +49,11 @@ class ToolSearch:
         limit = "; --tool-path-only rules out other modules" if self._only else ""
         raise ImportFailure(f"{reason} (tried {tried}{limit})", absent=True)
 
-    def _packages(self, network: str, path: str) -> list[str]:
+    def _packages(self, network: str, path: str, trusted: bool) -> list[str]:
         folders = network.split("/")
         depths = range(len(folders), -1, -1)
         packages = [".".join([root, *folders[:depth]]) for root in self._roots for depth in depths]
-        is_trusted = path.startswith(tuple(f"{root}." for root in ("neuro_net", *self._roots)))
+        is_trusted = trusted or path.startswith(tuple(f"{root}." for root in ("neuro_net", *self._roots)))
         return ["", *packages] if is_trusted or not self._only else packages
 
 

@@ -113,6 +113,8 @@ class _Walk:
 
     def next_round(self) -> list[Send]:
         memo, order = self.memo, self._workflow.steps
+        if len(memo["tasks"]) > 1:  # Later prompts must not depend on which branch finished first.
+            memo["said"] |= {name: memo["said"].pop(name) for name in order if name in memo["tasks"]}
         memo["tasks"].clear()
         ready = self._workflow.joins.ready(due := memo["due"])
         memo["due"], memo["round"] = [name for name in due if name not in ready], memo["round"] + 1
@@ -189,7 +191,8 @@ class _Walk:
         choice = (route.condition.text(self._frame) if route.condition else edge.condition).strip()
         if chooser := route.chooser:
             frame = self._child(chooser.node.name, memo)
-            notes = [*notes_for(chooser.node, self._outputs(self.memo["said"])), choice]
+            own = {name: text for name, text in self.memo["said"].items() if name == edge.start}
+            notes = [*notes_for(chooser.node, self._outputs(self.memo["given"] | own if own else {})), choice]
             with frame.working():
                 reply = await chooser.reply(frame, *briefing(chooser.node, self._messages, notes))
             choice = str(guarded_structure(frame, reply).get(ROOT))

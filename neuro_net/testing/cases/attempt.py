@@ -58,7 +58,7 @@ class Attempt:
         self.player.prompts.clear()
         self.player.outsider = "the server"
         *events, last = [event async for event in self.service.stream(self._turn(interaction), self.caller)]
-        await self._settle()
+        await self.service.settle()  # That work may call a model, or change the next prompt.
         if self.player.faults:
             return False
         response: Json = {"tools": _ran(events), "prompts": "".join(self.player.prompts)}
@@ -104,11 +104,6 @@ class Attempt:
             timeout=interaction.timeout_in_seconds or None,
             decisions=() if approve is None else [Decision(each.id, approve) for each in self._waiting],
         )
-
-    async def _settle(self) -> None:
-        """Wait for the work that follows a turn, since it may call a model or change the next prompt."""
-        if jobs := self.service._resources.background._tasks:
-            await asyncio.wait(jobs)
 
     async def _unknown_tool(self, check: Check, response: Json) -> str | None:
         """A misspelt name would pass `not_ran` for ever."""

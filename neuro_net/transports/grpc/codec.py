@@ -13,7 +13,7 @@ from google.protobuf.message import Message
 from neuro_net import jsonish
 from neuro_net.descriptions import NetworkInfo, NodeInfo, Session, SessionInfo, SessionPage
 from neuro_net.errors import Code, TurnError
-from neuro_net.events import Decision, Event, Json, Turn, Usage
+from neuro_net.events import Attachment, Decision, Event, Json, Turn, Usage
 from neuro_net.v1 import agents_pb2 as pb
 
 M = TypeVar("M", bound=Message)
@@ -22,7 +22,7 @@ Descriptor = Any  # Each of protobuf's back ends has its own classes.
 _CLASSES: dict[str, Any] = {
     "ChatRequest": Turn,
     **{each.__name__: each for each in (NetworkInfo, NodeInfo, Session, SessionInfo, SessionPage)},
-    **{each.__name__: each for each in (Decision, Usage, *get_args(Event))},
+    **{each.__name__: each for each in (Attachment, Decision, Usage, *get_args(Event))},
 }
 _EVENT_BODIES = {
     each.name: each.message_type for each in pb.ChatEvent.DESCRIPTOR.oneofs_by_name["event"].fields
