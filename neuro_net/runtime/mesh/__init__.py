@@ -1,0 +1,1 @@
+"""Networks on the mesh as tools. A transport carries the calls; `contract` is all that it needs to know."""
