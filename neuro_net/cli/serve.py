@@ -19,9 +19,14 @@ def serve(registry: RegistryArgument = None, **flags: Any) -> None:
     settings = load_settings(registry, **flags)
     log_to_stderr(settings.log_level)
 
-    from neuro_net import server
+    if settings.workers > 1:
+        from neuro_net import workers
 
-    server.serve(settings)
+        workers.supervise(settings)
+    else:
+        from neuro_net import server
+
+        server.serve(settings)
 
 
 def flag(setting: Field[Any]) -> Parameter:

@@ -1,8 +1,5 @@
 """The gRPC server: its ports, TLS, health and reflection."""
 
-import errno
-import os
-import socket
 import ssl
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,6 +11,7 @@ from grpc_reflection.v1alpha import reflection
 from neuro_net.config.settings import Settings, spell
 from neuro_net.errors import ConfigError
 from neuro_net.service import Service
+from neuro_net.transports import ports
 from neuro_net.transports.grpc.servicer import AgentsServicer
 from neuro_net.v1 import agents_pb2, agents_pb2_grpc
 
@@ -22,7 +20,6 @@ _AGENTS = agents_pb2.DESCRIPTOR.services_by_name["Agents"].full_name
 _FLUSH_SECONDS = 1.0
 
 _OPTIONS = (
-    ("grpc.so_reuseport", 0),
     # A turn can be silent for minutes. Pings keep proxies from dropping it, and find clients that are gone.
     ("grpc.keepalive_time_ms", 30_000),
     ("grpc.keepalive_timeout_ms", 20_000),
@@ -41,6 +38,7 @@ class GrpcListener:
         self._server = grpc.aio.server(
             options=(
                 *_OPTIONS,
+                ("grpc.so_reuseport", int(ports.is_shared(settings.grpc_port))),
                 ("grpc.max_receive_message_length", settings.max_message_bytes),
                 # By default gRPC cancels calls at random once 1,000 wait, before the Service can count them.
                 ("grpc.server.max_pending_requests", 2 * settings.max_turns + 1000),
@@ -58,47 +56,22 @@ class GrpcListener:
     async def start(self, ips: Sequence[str]) -> str:
         """Listen on every address that the host has, and return HOST:PORT."""
         host, port = self._settings.host, self._settings.grpc_port
-        try:
+        with ports.explained(self._settings, "grpc_port"):
             # Given a name, gRPC would settle for any one of its addresses that is free.
-            for ip in _bindable(ips, port):
+            for ip in ports.usable(ips, port):
                 if self._credentials:
-                    port = self._server.add_secure_port(_join(ip, port), self._credentials)
+                    port = self._server.add_secure_port(ports.join(ip, port), self._credentials)
                 else:
-                    port = self._server.add_insecure_port(_join(ip, port))
-        except (OSError, RuntimeError) as error:
-            number = getattr(error, "errno", errno.EADDRINUSE)
-            reason = os.strerror(number)
-            setting = spell("host" if number == errno.EADDRNOTAVAIL else "grpc_port")
-            raise ConfigError(f"cannot listen on {_join(host, port)}: {reason}; change {setting}") from None
+                    port = self._server.add_insecure_port(ports.join(ip, port))
         await self._health.set(_AGENTS, health_pb2.HealthCheckResponse.SERVING)
         await self._server.start()
-        return _join(host, port)
+        return ports.join(host, port)
 
     async def announce_drain(self) -> None:
         await self._health.enter_graceful_shutdown()
 
     async def stop(self) -> None:
         await self._server.stop(_FLUSH_SECONDS)
-
-
-def _join(host: str, port: int) -> str:
-    return f"[{host}]:{port}" if ":" in host and "[" not in host else f"{host}:{port}"
-
-
-def _bindable(ips: Sequence[str], port: int) -> list[str]:
-    """Try the port first, since gRPC does not say why it cannot bind one."""
-    usable = []
-    for ip in ips:
-        try:
-            socket.create_server((ip, port), family=socket.AF_INET6 if ":" in ip else socket.AF_INET).close()
-            usable.append(ip)
-        except OSError as error:
-            # Containers often have ::1 in their hosts file, with IPv6 turned off.
-            if error.errno not in (errno.EADDRNOTAVAIL, errno.EAFNOSUPPORT):
-                raise
-    if not usable:
-        raise OSError(errno.EADDRNOTAVAIL, "no usable address")
-    return usable
 
 
 def _credentials(settings: Settings) -> grpc.ServerCredentials | None:

@@ -1,20 +1,16 @@
 """The HTTP server: its ports and TLS, on the running event loop."""
 
 import asyncio
-import errno
 import ipaddress
-import os
 import re
-import socket
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 
 import uvicorn
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from neuro_net.config.settings import spell
-from neuro_net.errors import ConfigError
 from neuro_net.service import Service
+from neuro_net.transports import ports
 from neuro_net.transports.http.app import make_app
 from neuro_net.transports.http.endpoint import Endpoint
 from neuro_net.transports.http.health import Health
@@ -58,16 +54,11 @@ class HttpListener:
 
     def start(self) -> str:
         """Listen on every address that the host has, and return the URL."""
-        host, port = self._settings.host.strip("[]"), self._settings.http_port
-        host = f"[{host}]" if ":" in host else host
-        try:
-            sockets = _listen(self._ips, port)
-        except OSError as error:
-            setting = spell("host" if error.errno == errno.EADDRNOTAVAIL else "http_port")
-            reason = os.strerror(error.errno or 0)
-            raise ConfigError(f"cannot listen on {host}:{port}: {reason}; change {setting}") from None
+        with ports.explained(self._settings, "http_port"):
+            sockets = ports.bind(self._ips, self._settings.http_port)
         self._serving = asyncio.create_task(self._server.serve(sockets))
-        return f"{'https' if self._settings.tls_cert else 'http'}://{host}:{sockets[0].getsockname()[1]}"
+        address = ports.join(self._settings.host, sockets[0].getsockname()[1])
+        return f"{'https' if self._settings.tls_cert else 'http'}://{address}"
 
     def announce_drain(self) -> None:
         self._health.draining = True
@@ -111,24 +102,3 @@ class _Protocol(HttpToolsProtocol):
             self._head_bytes += len(data)
             if self._head_bytes > MAX_HEAD_BYTES and not self.transport.is_closing():
                 self.send_400_response(f"The headers are larger than {MAX_HEAD_BYTES} bytes.")
-
-
-def _listen(ips: Sequence[str], port: int) -> list[socket.socket]:
-    sockets = []
-    with ExitStack() as opened:
-        for ip in ips:
-            family = socket.AF_INET6 if ":" in ip else socket.AF_INET
-            both = ip == "::" and socket.has_dualstack_ipv6()  # As gRPC does.
-            try:
-                listening = socket.create_server((ip, port), family=family, dualstack_ipv6=both)
-            except OSError as error:
-                # Containers often have ::1 in their hosts file, with IPv6 turned off.
-                if error.errno in (errno.EADDRNOTAVAIL, errno.EAFNOSUPPORT):
-                    continue
-                raise
-            sockets.append(opened.enter_context(listening))
-            port = listening.getsockname()[1]
-        if not sockets:
-            raise OSError(errno.EADDRNOTAVAIL, "no usable address")
-        opened.pop_all()
-    return sockets
