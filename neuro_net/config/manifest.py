@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -26,6 +27,12 @@ class Schedule:
     text: str
     sly_data: Json = field(repr=False)
     metadata: Json
+
+    def next_after(self, start: datetime) -> float:
+        """Seconds since the epoch. Raises ValueError if that time never comes."""
+        from croniter import croniter  # Late, since most manifests have no schedule.
+
+        return croniter(self.cron, start, second_at_beginning=self.second_at_beginning).get_next(float)
 
 
 @dataclass(frozen=True, slots=True)
@@ -142,4 +149,14 @@ def _schedules(value: Any, source: Source, checker: Checker) -> Iterator[Schedul
         data = checker.block(data, place, "'periodic'", keys_of(_Interaction))
         if (each := checker.build(_Interaction, data, place)) and each.enable:
             metadata = {"user_id": "system"} | each.metadata
-            yield Schedule(each.cron_schedule, each.second_at_beginning, each.text, each.sly_data, metadata)
+            schedule = Schedule(
+                each.cron_schedule, each.second_at_beginning, each.text, each.sly_data, metadata
+            )
+            try:
+                schedule.next_after(datetime.now(UTC))
+            except ValueError as error:
+                checker.error(
+                    place.at("cron_schedule"), f"the cron schedule '{schedule.cron}' would never run: {error}"
+                )
+            else:
+                yield schedule

@@ -8,17 +8,21 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from hashlib import sha256
 
-from croniter import CroniterError, croniter
 from dateutil.tz import tzlocal
 
 from neuro_net.config.manifest import Schedule
 from neuro_net.context import Caller
+from neuro_net.errors import TurnError
 from neuro_net.events import Error, Turn
 from neuro_net.runtime.tools.base import as_text
+from neuro_net.service.firings import Claim
 from neuro_net.service.service import Service
 
 log = logging.getLogger(__name__)
+
+_BUSY = "the last one is still running"
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +34,10 @@ class Job:
     twin: int
     """Which of the network's schedules with this text."""
 
+    @property
+    def id(self) -> str:
+        return sha256(ascii((self.network, self.text, self.twin)).encode()).hexdigest()
+
 
 class Scheduler:
     """Follows the registry from `start` to `stop`. Turns that have begun are the service's to drain."""
@@ -39,12 +47,15 @@ class Scheduler:
         self._plans: dict[Job, tuple[Schedule, float]] = {}
         """Each schedule, and when it is next due."""
         self._running: dict[Job, asyncio.Task[None]] = {}
+        self._claiming: set[Job] = set()
 
     def start(self) -> None:
         self._clock = asyncio.create_task(self._keep_time())
 
     def stop(self) -> None:
         self._clock.cancel()
+        for job in self._claiming:  # Left to a server that is staying.
+            self._running[job].cancel()
 
     async def _keep_time(self) -> None:
         while True:
@@ -67,14 +78,28 @@ class Scheduler:
             if now < due:
                 return due
             if job in self._running:
-                log.warning("skipped a scheduled turn on %r: the last one is still running", job.network)
+                _skip(job, "the last one waits for the store" if job in self._claiming else _BUSY)
             else:
+                self._claiming.add(job)
                 self._running[job] = asyncio.create_task(self._fire(job, schedule, due))
                 self._running[job].add_done_callback(lambda _: self._running.pop(job))
-        return _next_time(job, schedule, now)
+        return schedule.next_after(datetime.fromtimestamp(now, tzlocal()))
 
     async def _fire(self, job: Job, schedule: Schedule, due: float) -> None:
         """Run one firing. `job` and `due` together name it, the same on every server."""
+        try:
+            async with self._service.firings.claim(job.id, due) as claim:
+                self._claiming.remove(job)
+                if claim is Claim.OURS:
+                    await self._run(job, schedule, due)
+                elif claim is Claim.BUSY:
+                    _skip(job, _BUSY)
+        except TurnError as error:
+            _skip(job, error.message)
+        finally:
+            self._claiming.discard(job)
+
+    async def _run(self, job: Job, schedule: Schedule, due: float) -> None:
         turn = Turn(job.network, schedule.text, schedule.sly_data, tokens=False)
         headers = {name: as_text(value) for name, value in schedule.metadata.items()}
         *_, last = [
@@ -87,12 +112,5 @@ class Scheduler:
             log.info("%s finished", what)
 
 
-def _next_time(job: Job, schedule: Schedule, now: float) -> float:
-    start = datetime.fromtimestamp(now, tzlocal())
-    try:
-        return croniter(schedule.cron, start, second_at_beginning=schedule.second_at_beginning).get_next(
-            float
-        )
-    except CroniterError as error:
-        log.error("the schedule '%s' of the network %r will never run: %s", schedule.cron, job.network, error)
-        return math.inf
+def _skip(job: Job, reason: str) -> None:
+    log.warning("skipped a scheduled turn on %r: %s", job.network, reason)
