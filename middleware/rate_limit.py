@@ -1,6 +1,7 @@
 """Limits turns, model calls or tokens in each period."""
 
 import asyncio
+import math
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
@@ -15,11 +16,11 @@ from pydantic import NonNegativeFloat, PositiveInt
 from neuro_net.context import ANONYMOUS, ActivationCapsule, Caller
 from neuro_net.errors import Code, TurnError
 from neuro_net.events import Json
+from neuro_net.stores.scoped import ScopedStore
 
-from .counters import Counters, MemoryCounters, redis_counters
+from .counters import Counters, StoredCounters, redis_counters
 
 _SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400}
-_SHORTEST_WAIT = 0.01
 
 
 @dataclass
@@ -45,6 +46,7 @@ class RateLimitMiddleware(AgentMiddleware):
         caller: Caller,
         sly_data: Json,
         origin: list[Json],
+        store: ScopedStore,
         *,
         turns: PositiveInt | None = None,
         model_calls: PositiveInt | None = None,
@@ -69,7 +71,8 @@ class RateLimitMiddleware(AgentMiddleware):
         self._per_caller = per == "caller" or bool(sly_data_key)
         self._sly_data_key = sly_data_key
         self._max_wait = max_wait
-        self._shared = redis_counters(storage) if storage else None
+        self._store = store
+        self._redis = redis_counters(storage) if storage else None
         self._rule = (*self._limits.items(), self._period, self._per_caller, sly_data_key, bool(storage))
 
     async def abefore_agent(self, state: Any, runtime: Any) -> None:
@@ -100,8 +103,7 @@ class RateLimitMiddleware(AgentMiddleware):
         """Tokens are not known beforehand, so their `amount` is 0: any room is enough."""
         key, limit = f"{self._account.key}/{unit}", self._limits[unit]
         deadline = time.monotonic() + self._max_wait
-        while await self._counters.add(key, self._period, amount) - amount >= limit:
-            wait = max(await self._counters.seconds_left(key), _SHORTEST_WAIT)
+        while wait := await self._counters.add(key, self._period, amount, limit):
             if time.monotonic() + wait > deadline:
                 whose = "this caller's" if self._per_caller else "the network's"
                 message = f"{whose} rate limit of {limit} {unit} in {self._period} s is reached"
@@ -117,7 +119,7 @@ class RateLimitMiddleware(AgentMiddleware):
             for unit, total in (("model calls", used.model_calls), ("tokens", used.total_tokens)):
                 if unit in self._limits and (due := total - charged[self._agent, unit]) > 0:
                     charged[self._agent, unit] = total
-                    await self._counters.add(f"{self._account.key}/{unit}", self._period, due)
+                    await self._counters.add(f"{self._account.key}/{unit}", self._period, due, math.inf)
 
     @property
     def _agent(self) -> str:
@@ -125,16 +127,20 @@ class RateLimitMiddleware(AgentMiddleware):
 
     @cached_property
     def _counters(self) -> Counters:
-        counters: Counters = self._shared or self._capsule.network_state.setdefault(
-            MemoryCounters, MemoryCounters()
-        )
+        if self._redis:
+            return self._redis
+        state = self._capsule.network_state
+        if Counters not in state:
+            # Under no tenant: a network's limit binds them all, and their tools must not reach the counts.
+            state[Counters] = StoredCounters(ScopedStore(self._store._store, "", self._capsule.network))
+        counters: Counters = state[Counters]
         return counters
 
     @cached_property
     def _account(self) -> _Account:
         rule, state = (RateLimitMiddleware, self._capsule.network, self._rule), self._capsule.turn_state
         if rule not in state:
-            # Hashed, so that a key is short, and the storage holds no address or sly_data in clear.
+            # Hashed, so that a key is short, and the store holds no address or sly_data in clear.
             state[rule] = _Account(sha256(ascii((*rule[1:], self._who())).encode()).hexdigest()[:32])
         account: _Account = state[rule]
         return account

@@ -9,7 +9,7 @@ from langchain.agents.middleware import AgentMiddleware, ModelResponse
 from langchain_core.messages import BaseMessage, ToolMessage
 from typing_extensions import TypedDict
 
-from neuro_net.context import Caller, OutputFilter
+from neuro_net.context import ActivationCapsule, Caller, OutputFilter
 from neuro_net.events import Json
 
 from .messages import Rewriter
@@ -42,6 +42,7 @@ class RedactionMiddleware(AgentMiddleware[Any, Any, Any]):
         reversible: bool = False,
         key: str | None = None,
         *,
+        activation_capsule: ActivationCapsule,
         caller: Caller,
         chat_history: list[BaseMessage],
     ) -> None:
@@ -56,6 +57,7 @@ class RedactionMiddleware(AgentMiddleware[Any, Any, Any]):
         self._rules = rules_for(names, patterns)
         self._placeholders = Placeholders(strategy, reversible, key, caller)
         self._reversible = {name.upper(): name for name in (*names, *dict(patterns)) if reversible}
+        self._capsule = activation_capsule
         self._history = chat_history
         self._rewriter = Rewriter(self._redact)
         self._checked: dict[str, str | None] = {}
@@ -72,11 +74,13 @@ class RedactionMiddleware(AgentMiddleware[Any, Any, Any]):
         return await self._clean(state)
 
     async def aafter_agent(self, state: Any, runtime: Any) -> Json | None:
+        await self._fetch_key()
         # Other middleware can write to the history without going through the state.
         self._history[:] = await self._rewriter.data(self._history)
         return await self._clean(state)
 
     async def awrap_model_call(self, request: Any, handler: Handler) -> ModelResponse[Any]:
+        await self._fetch_key()
         messages = self._rewriter.with_signed_blocks(await self._rewriter.data(request.messages))
         response: ModelResponse[Any] = await handler(
             request if messages is request.messages else request.override(messages=messages)
@@ -85,6 +89,7 @@ class RedactionMiddleware(AgentMiddleware[Any, Any, Any]):
         return response if result is response.result else replace(response, result=result)
 
     async def awrap_tool_call(self, request: Any, handler: Handler) -> Any:
+        await self._fetch_key()
         call = request.tool_call
         args = await self._rewriter.data(call["args"])
         if self._reversible and _runs_code(request.tool):
@@ -97,6 +102,11 @@ class RedactionMiddleware(AgentMiddleware[Any, Any, Any]):
             request = request.override(tool_call={**call, "args": args})
         return await self._rewriter.data(await handler(request))
 
+    async def _fetch_key(self) -> None:
+        """Every hook begins here, since a jump can skip any other."""
+        if self._placeholders.lacks_key:
+            self._placeholders.key = await self._capsule.secret("redaction")
+
     async def _restore(self, text: str) -> str:
         text, values = self._placeholders.restore(text, self._reversible)
         for name, value in values:
@@ -107,6 +117,7 @@ class RedactionMiddleware(AgentMiddleware[Any, Any, Any]):
         return text
 
     async def _clean(self, state: Any) -> Json | None:
+        await self._fetch_key()
         old = state["messages"]
         new = await self._rewriter.data(old)
         changed = [each for each, before in zip(new, old, strict=True) if each is not before]

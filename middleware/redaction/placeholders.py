@@ -2,7 +2,6 @@
 
 import hmac
 import json
-import secrets
 from base64 import b32decode, b32encode
 from collections.abc import Mapping
 from functools import cached_property
@@ -22,7 +21,6 @@ if TYPE_CHECKING:
 Strategy = Literal["redact", "mask", "hash", "block"]
 
 MAX_SEALED_BYTES = 2048
-_PROCESS_KEY = secrets.token_bytes(32)
 # Looser than what is written, since a model may drop the brackets or miscopy the code.
 _SEALED = regex.compile(r"\[?\b([A-Z][A-Z0-9_]{0,63})_([a-z0-9]{16,4000})\b\]?")
 _JSON_ESCAPE = regex.compile(r"\\{1,3}(?:u([0-9a-fA-F]{4})|/)")
@@ -36,21 +34,26 @@ class Placeholders:
     def __init__(self, strategy: Strategy, reversible: bool, key: str | None, caller: Caller) -> None:
         self._strategy = strategy
         self._reversible = reversible
-        self._key = key.encode() if key else _PROCESS_KEY
+        self.key = key.encode() if key else b""
         self._caller = caller
+
+    @property
+    def lacks_key(self) -> bool:
+        """While it does, values are redacted for good."""
+        return not self.key and (self._reversible or self._strategy == "hash")
 
     def replace(self, name: str, value: str) -> str:
         if self._strategy == "block":
             raise TurnError(Code.BLOCKED, f"the text holds personal data of the type '{name}'")
         if self._strategy == "mask":
             return _masked(name, _unescaped(name, value))
-        if self._strategy == "hash":
+        if self._strategy == "hash" and self.key:
             value = _unescaped(name, value)
             same = (
                 digits_of(value) if name in ("card", "phone") else value.lower() if name == "email" else value
             )
-            return _labelled(name, hmac.digest(self._key, _bytes(f"hash {name} {same}"), "sha256")[:10])
-        if self._reversible and len(raw := _bytes(_unescaped(name, value))) <= MAX_SEALED_BYTES:
+            return _labelled(name, hmac.digest(self.key, _bytes(f"hash {name} {same}"), "sha256")[:10])
+        if self._reversible and self.key and len(raw := _bytes(_unescaped(name, value))) <= MAX_SEALED_BYTES:
             return _labelled(name, self._cipher.encrypt(raw, [name.upper().encode()]))
         return f"[REDACTED_{name.upper()}]"
 
@@ -84,7 +87,7 @@ class Placeholders:
         caller = self._caller
         address = caller.address if caller.subject == ANONYMOUS.subject else ""
         owner = json.dumps(["seal", caller.tenant, caller.subject, address])
-        return AESSIV(hmac.digest(self._key, owner.encode(), "sha256"))
+        return AESSIV(hmac.digest(self.key, owner.encode(), "sha256"))
 
 
 def _labelled(name: str, code: bytes) -> str:

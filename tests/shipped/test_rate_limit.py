@@ -5,7 +5,6 @@ import time
 
 import pytest
 from desks import conversation, desk, entry, tree
-from neuro_net.middleware import counters
 
 from neuro_net import ConfigError, TurnError
 from neuro_net.config.settings import Settings
@@ -13,6 +12,7 @@ from neuro_net.context import Caller
 from neuro_net.errors import Code
 from neuro_net.events import Turn
 from neuro_net.service import Service
+from neuro_net.stores.threaded import ThreadedStore
 
 
 def limit(args):
@@ -106,15 +106,23 @@ async def test_a_gateway_names_its_users_in_sly_data(load):
     assert [await outcome(network, sly_data=each) for each in users] == ["ok"] * 3 + [Code.RATE_LIMITED] * 2
 
 
-async def test_memory_is_bounded_and_freed(monkeypatch):
-    monkeypatch.setattr(counters, "SHARDS", 1)
-    monkeypatch.setattr(counters, "KEYS_PER_SHARD", 2)
-    memory = counters.MemoryCounters()
-    assert [await memory.add("kept", 60, 1), await memory.add("brief", 0.2, 1)] == [1, 1]
-    with pytest.raises(TurnError, match="as many callers as it can"):
-        await memory.add("new", 60, 1)
-    await asyncio.sleep(0.25)
-    assert [await memory.add("new", 60, 1), await memory.add("kept", 60, 1)] == [1, 2]
+async def test_a_networks_limit_binds_all_tenants_and_outlives_a_restart(load, project):
+    await tree(load, limit("turns = 2, period = hour"))
+    ends = []
+    for tenant in "abc":
+        async with Service.open(Settings.load(registry=str(project.registries), reload=False)) as service:
+            ends.append([e async for e in service.stream(Turn("main", "hi"), Caller(tenant))][-1].type)
+    assert ends == ["final", "final", "error"]
+
+
+async def test_a_burst_shares_its_writes_and_a_refusal_makes_none(load, endpoint, monkeypatch):
+    network = await desk(load, limit("turns = 40, period = hour"))
+    endpoint.script, writes, write = lambda _: "done", [], ThreadedStore.write
+    monkeypatch.setattr(ThreadedStore, "write", lambda *args: writes.append(args) or write(*args))
+    assert await asyncio.gather(*(outcome(network) for _ in range(40))) == ["ok"] * 40
+    count = len(writes)
+    assert 0 < count < 20
+    assert (await outcome(network), len(writes)) == (Code.RATE_LIMITED, count)
 
 
 async def test_replicas_share_a_storage_that_holds_no_sly_data(load, redis):

@@ -10,10 +10,10 @@ from langchain.agents import create_agent
 from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langchain_core.tools import tool
-from neuro_net.middleware import RedactionMiddleware
 
 from neuro_net.context import Caller
 from neuro_net.errors import Code, ConfigError, TurnError
+from neuro_net.middleware import RedactionMiddleware
 from neuro_net.testing import Call, Reply
 
 EMAIL, HIDDEN = "kim@example.org", "[REDACTED_EMAIL]"
@@ -234,12 +234,13 @@ async def test_bad_arguments_do_not_load(desk, args, message):
 @pytest.mark.parametrize(
     ("text", "value"), [(f"I am {EMAIL}", EMAIL), ("Call me at 4155552671", "4155552671")]
 )
-async def test_a_tool_gets_the_real_value_in_a_later_turn(desk, endpoint, text, value):
+@pytest.mark.parametrize("key", ["", f", key = k{KEY}"])
+async def test_a_tool_gets_the_real_value_in_a_later_turn(desk, endpoint, text, value, key):
     endpoint.script = ["Noted."]
-    first = await (await desk(entry(f"reversible = true, key = k{KEY}"))).chat(text)
+    first = await (await desk(entry(f"reversible = true{key}"))).chat(text)
     [placeholder] = PLACEHOLDER.findall(endpoint.requests[0].last)
     endpoint.script = [Call("send", {"to": placeholder}), "Done."]
-    replica = await desk(entry(f"reversible = true, key = k{KEY}"))
+    replica = await desk(entry(f"reversible = true{key}"))
     final, _, everything = await turn(replica, "Send it.", chat_context=first.chat_context)
     assert final.sly_data == {"sent": value}
     assert endpoint.requests[-1].results[0].startswith(f"Sent to {placeholder}, copy to [EMAIL_")
@@ -266,7 +267,8 @@ async def test_other_models_get_only_the_placeholder(desk, endpoint, callee, eve
 
 
 def standalone(caller=None, **args):
-    return RedactionMiddleware(caller=caller or Caller(), chat_history=[], **args)
+    args = {"key": f"k{KEY}", **args}
+    return RedactionMiddleware(activation_capsule=None, caller=caller or Caller(), chat_history=[], **args)
 
 
 async def resolve(middleware, text):
@@ -280,6 +282,11 @@ async def resolve(middleware, text):
     request = SimpleNamespace(tool_call=call, tool=SimpleNamespace(metadata=None), override=SimpleNamespace)
     result = await middleware.awrap_tool_call(request, run)
     return given[0] if given else result.status
+
+
+@pytest.mark.parametrize("args", [{"reversible": True}, {"strategy": "hash"}])
+def test_until_a_hook_has_fetched_the_servers_key_values_are_redacted_for_good(args):
+    assert standalone(key=None, **args).output_filter().flush(EMAIL) == "[REDACTED_EMAIL]"
 
 
 def placeholder_for(text, caller=None):

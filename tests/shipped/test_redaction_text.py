@@ -4,10 +4,10 @@ import json
 import random
 
 import pytest
-from neuro_net.middleware import RedactionMiddleware
 
 from neuro_net.context import Caller
 from neuro_net.errors import Code, TurnError
+from neuro_net.middleware import RedactionMiddleware
 
 ALL = ["email", "phone", "card", "ip", "url"]
 VALUES = {
@@ -83,7 +83,8 @@ PATTERNS = [
 
 
 def redaction(types=ALL, **args):
-    return RedactionMiddleware(types, caller=Caller(), chat_history=[], **args)
+    args = {"key": "a" * 16, **args}
+    return RedactionMiddleware(types, activation_capsule=None, caller=Caller(), chat_history=[], **args)
 
 
 def through(middleware, *pieces):
