@@ -22,18 +22,24 @@ T = TypeVar("T")
 DEFAULT_ADDRESS = "127.0.0.1:30011"
 
 
+def is_nats(address: str) -> bool:
+    return address.strip().startswith(("nats://", "tls://"))
+
+
 class Client(Chatting):
     """Talks to a server over gRPC. `tls` is True to trust the public authorities, or a CA file's path.
+
+    Given a NATS URL, it talks to the networks of that mesh, by their addresses.
 
     A stream ends in a Final or an Error, whatever goes wrong. The other methods raise TurnError.
     """
 
-    _connection_class = Connection
+    _blocks = False
 
     def __init__(
         self, address: str = DEFAULT_ADDRESS, *, tls: Tls = False, api_key: str | None = None
     ) -> None:
-        self._connection = self._connection_class(address, tls, api_key)
+        self._connection = _connection_class(address, blocks=self._blocks)(address, tls, api_key)
         self.address = self._connection.address
 
     async def __aenter__(self) -> Self:
@@ -114,12 +120,20 @@ class Client(Chatting):
         yield last or Error.of(TurnError(Code.INTERNAL, f"the server at {self.address} gave no answer"))
 
 
+def _connection_class(address: str, *, blocks: bool) -> Callable[[str, Tls, str | None], Any]:
+    if not is_nats(address):
+        return BlockingConnection if blocks else Connection
+    from neuro_net.transports.nats import connection  # Late: it needs an extra.
+
+    return connection.BlockingNatsConnection if blocks else connection.NatsConnection
+
+
 def _text(text: str) -> str:
     return utf8(text).decode()
 
 
 class _BlockingClient(Client):
-    _connection_class = BlockingConnection
+    _blocks = True
 
 
 def _finish(awaitable: Awaitable[T]) -> T:

@@ -19,6 +19,7 @@ from neuro_net.errors import ConfigError
 from neuro_net.neuro_san import imports
 from neuro_net.neuro_san.wire import routes as neuro_san
 from neuro_net.service import Service
+from neuro_net.service.catalog import Catalog
 from neuro_net.service.schedules import Scheduler
 from neuro_net.transports import a2a, agui, mcp, metrics, openai, rest
 from neuro_net.transports.grpc.listener import GrpcListener
@@ -53,11 +54,13 @@ class Server:
     async def start(cls, settings: Settings, *, private: bool = False) -> AsyncIterator[Self]:
         """Serve for the length of the block. Leaving it gives running turns the grace to finish.
 
-        A private server works for one console: it has no HTTP port, and runs no schedules.
+        A private server works for one console: it has no HTTP port, runs no schedules and is not
+        announced on the mesh.
         """
         ips = await _addresses(settings)
         imports.install()
-        async with Service.open(settings) as service, AsyncExitStack() as transports:
+        catalog = await asyncio.to_thread(Catalog.load, settings)
+        async with Service.open(settings, catalog) as service, AsyncExitStack() as transports:
             api_key = service.gate.make_private() if private else None
             grpc = GrpcListener(service, settings)
             transports.push_async_callback(grpc.stop)
@@ -66,6 +69,13 @@ class Server:
             async with AsyncExitStack() as drain:
                 drain.push_async_callback(service.drain, settings.grace_seconds)
                 drain.push_async_callback(grpc.announce_drain)
+                if settings.nats:
+                    from neuro_net.transports.nats.member import Member  # Late: it needs an extra.
+
+                    member = Member(service, catalog.project.outside.mesh, serves=not private)
+                    transports.push_async_callback(member.stop)
+                    await member.start()
+                    drain.push_async_callback(member.withdraw)
                 http_url = None
                 if not private:
                     endpoints = [each for protocol in _HTTP_PROTOCOLS for each in protocol(service)]

@@ -1,7 +1,8 @@
 """`neuro-net chat`."""
 
 import os
-from dataclasses import dataclass
+import shlex
+from dataclasses import dataclass, replace
 from pathlib import Path
 from threading import Timer
 from typing import TYPE_CHECKING, Annotated
@@ -79,7 +80,8 @@ def chat(
     decisions = read_decisions(approve or [], reject or [], reason, edit, answer)
     if decisions and message is not None:
         raise ConfigError("give -m or answers to approvals, not both")
-    data, command = parse_object(sly_data, "--sly-data"), chat_command(target)
+    shown = replace(target, server="URL") if "@" in (server or "") else target  # It holds a password.
+    data, command = parse_object(sly_data, "--sly-data"), chat_command(shown)
     asked = _Asked(network, session, message, decisions, data, trace, json, history, command, attach or [])
 
     with claim_terminal() as terminal:
@@ -110,6 +112,7 @@ class _Asked:
 
 async def _converse(asked: _Asked, target: Target, terminal: "Terminal") -> Exit:
     from neuro_net.cli.choice import choose
+    from neuro_net.client import is_nats
     from neuro_net.console.conversation import Conversation, new_session_id
     from neuro_net.console.piped import chat_in_pipe
     from neuro_net.console.screen import ScreenView
@@ -121,6 +124,9 @@ async def _converse(asked: _Asked, target: Target, terminal: "Terminal") -> Exit
     session_id = new_session_id() if interactive and asked.session is None else asked.session
     async with target.connect() as connection:
         name, client = asked.network, connection.client
+        command, on_mesh = asked.command, is_nats(client.address)
+        if on_mesh and name:  # There, a session or an approval is looked for at the network last named.
+            await choose(name, connection, terminal, may_ask=False)
         if not asked.decisions:  # An approval's id leads to its network.
             resumed = await _existing(client, asked.session) if interactive or name is None else None
             if resumed and name not in (None, resumed.network):
@@ -131,8 +137,10 @@ async def _converse(asked: _Asked, target: Target, terminal: "Terminal") -> Exit
             if info is None:
                 return Exit.DONE
             name = info.name
+        if on_mesh and name:
+            command += f" {shlex.quote(name)}"
         conversation = Conversation(
-            client, name or "", view, asked.sly_data, asked.trace, asked.command, session_id
+            client, name or "", view, asked.sly_data, asked.trace, command, session_id
         )
         for path in asked.attachments:
             conversation.attach(path)

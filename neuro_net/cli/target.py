@@ -22,7 +22,8 @@ RegistryOption = Annotated[
     typer.Option(metavar="PATH", help="A manifest, a folder or one network file, to serve privately."),
 ]
 ServerOption = Annotated[
-    str | None, typer.Option(metavar="HOST:PORT", help="A running server's gRPC address.")
+    str | None,
+    typer.Option(metavar="HOST:PORT", help="A running server's gRPC address, or a mesh's NATS URL."),
 ]
 TlsOption = Annotated[bool, typer.Option("--tls", help="Reach --server over TLS.")]
 TlsCaOption = Annotated[

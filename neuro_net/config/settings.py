@@ -54,6 +54,9 @@ class Settings:
     jwt_tenant_claim: str = setting("tenant", "The claim that names the tenant, or `none`.")
     tls_cert: str | None = setting(None, "A PEM certificate chain, which turns TLS on.")
     tls_key: str | None = setting(None, "The certificate's PEM private key.")
+    nats: str | None = setting(None, "A nats:// or tls:// URL, at which networks with `mesh` join the mesh.")
+    mesh_key: str | None = setting(None, "The PEM Ed25519 key with which this server vouches for callers.")
+    mesh_trust: str | None = setting(None, "A file of peers' public keys, and what each may vouch for.")
     workers: int = setting(
         1, "Processes that share the ports and the store.", "AGENT_HTTP_SERVER_INSTANCES", ge=1, le=256
     )

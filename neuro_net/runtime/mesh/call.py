@@ -86,7 +86,7 @@ class MeshCall:
             timeout=min(self._seconds, run.turn.timeout or math.inf),
         )
         caller = replace(run.caller, headers=onward_headers(frame))
-        handover, back = Handover(run.variables.public, self._budget()), Handback()
+        handover, back = Handover(frame.variables.public, self._budget()), Handback()
         events = self._mesh.joined().call(frame.network.spec.name, peer, turn, caller, handover)
         try:
             async with asyncio.timeout(self._seconds), aclosing(events):
@@ -155,9 +155,13 @@ class MeshCall:
             replace(used, agents={f"mesh:{peer}/{name}": each for name, each in used.agents.items()})
         )
         run.check_spending()
-        run.variables.public.update({k: v for k, v in back.variables.items() if not k.startswith("_")})
+        variables = self._frame.variables
+        changed = {name: value for name, value in back.variables.items() if not name.startswith("_")}
+        if changed and (variables.veiled or self._speaker(Progress()).veiled):
+            variables.veiled.update(changed)
+        variables.public.update(changed)
         for name in back.removed:
-            run.variables.public.pop(name, None)
+            variables.public.pop(name, None)
 
     def _relay(self, event: Event) -> None:
         speaker = self._speaker(event)

@@ -6,6 +6,7 @@ from yarl import URL
 
 from neuro_net.config.schema import McpSpec, NodeSpec
 from neuro_net.config.settings import Settings
+from neuro_net.runtime.mesh.contract import Mesh
 from neuro_net.runtime.models.pool import Pool
 from neuro_net.runtime.outside.a2a_agent import A2aAgent, agent_name, is_card
 from neuro_net.runtime.outside.extras import lacking
@@ -28,6 +29,7 @@ class Outside:
         """Raises ConfigError."""
         file = settings.mcp_servers_info_file
         self._info = read_server_info(Path(file), root) if file else {}
+        self.mesh = Mesh()
         self._root = root
         self._pool = Pool()
         self._connections = Connections(settings.max_message_bytes)
@@ -35,8 +37,12 @@ class Outside:
         self._listings: Recent[Listing] = Recent(keep_seconds=300)
 
     def source(self, entry: str | McpSpec, node: NodeSpec) -> ToolSource:
-        """For a URL or an MCP server in the node's `tools`. Connects to nothing yet. Raises ConfigError."""
+        """For a URL, a mesh entry or an MCP server in `tools`. Connects to nothing yet. Raises ConfigError."""
         seconds, place = node.max_execution_seconds * SHARE_OF_TIME, node.source.at("tools")
+        if isinstance(entry, str) and entry.startswith("mesh:"):
+            from neuro_net.runtime.mesh.tools import MeshTools  # Late: it imports this package's `hops`.
+
+            return MeshTools(entry, node, seconds, self.mesh)
         try:
             if isinstance(entry, str) and is_card(_checked(entry)):
                 return self._agent(entry, node, seconds)

@@ -81,9 +81,9 @@ class NatsPeers:
         me, mesh = self._member(network)
         if not peer.is_accepted_by(mesh):
             raise NotReached(Code.NOT_FOUND, f"{me} no longer accepts {peer}")
-        identity = wire.Identity(
-            caller.tenant, caller.subject, caller.address, caller.scopes, {**caller.claims}
-        )
+        # The person at this server's console is not the one at the peer's.
+        claims = {name: value for name, value in caller.claims.items() if name != "console"}
+        identity = wire.Identity(caller.tenant, caller.subject, caller.address, caller.scopes, claims)
         cover = wire.Cover("Chat", turn.timeout, None, identity, self._trust.public_key, {**caller.headers})
         try:
             request = wire.dumps(handover) + b"\n" + encode(turn, pb.ChatRequest).SerializeToString()
