@@ -8,6 +8,7 @@ from dataclasses import replace
 from importlib.util import find_spec
 from typing import Any
 
+from neuro_net.config.graph import is_external
 from neuro_net.config.network import parse_network
 from neuro_net.config.schema import McpSpec, NetworkSpec, NodeSpec
 from neuro_net.errors import ConfigError, Problem
@@ -85,7 +86,7 @@ class _Trusted:
         for node in spec.nodes:
             for entry in node.tools:
                 address = entry.url if isinstance(entry, McpSpec) else entry
-                is_outside = address is None or "://" in address
+                is_outside = isinstance(entry, McpSpec) or (is_external(entry) and not entry.startswith("/"))
                 if is_outside and entry not in self._entries and address not in self._allowed:
                     yield node.source.problem(f"it uses {address or 'a program'} as a tool, {_ADVICE}")
 

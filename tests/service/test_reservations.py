@@ -172,6 +172,8 @@ def note(**args):
         ),
         (spec(llm_config={"model_name": "claude-sonnet"}), "provider 'anthropic'"),
         (spec(tools=["http://127.0.0.1:9/net"]), "http://127.0.0.1:9/net"),
+        (spec(tools=["mesh:finance.*"]) | {"mesh": {"namespace": "shop"}}, "mesh:finance.*"),
+        (spec(graph="kit.Unused"), "kit.Unused"),
         (spec(tools=[{"command": "id"}]), "a program"),
         (spec() | {"llm_info_file": "server.txt"}, "llm_info_file"),
         ({"tools": [*spec(tools=["x"])["tools"], {"name": "x", "toolbox": "fetch_page"}]}, "fetch_page"),
