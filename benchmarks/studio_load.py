@@ -17,6 +17,8 @@ from contextlib import closing, suppress
 from http.client import HTTPConnection
 from pathlib import Path
 
+import psutil
+
 HERE = Path(__file__).parent
 PEER = runpy.run_path(str(HERE / "peer.py"))
 CONSTRAINTS = HERE.parent / "constraints.txt"
@@ -85,8 +87,8 @@ def make_project(root: Path) -> dict[str, str]:
     }
 
 
-def seconds_to_list(command: list[str], root: Path, environment: dict[str, str]) -> float:
-    """From the start of the process until it lists the networks. A free port ends the command."""
+def seconds_to_list(command: list[str], root: Path, environment: dict[str, str]) -> tuple[float, float]:
+    """Wall and CPU time from a process's start until it lists the networks. A free port ends the command."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     started = time.monotonic()
@@ -99,7 +101,7 @@ def seconds_to_list(command: list[str], root: Path, environment: dict[str, str])
                 with suppress(OSError), closing(HTTPConnection("127.0.0.1", port, timeout=5)) as connection:
                     connection.request("GET", "/api/v1/list")
                     if b"basic/hello_world" in connection.getresponse().read():
-                        return time.monotonic() - started
+                        return time.monotonic() - started, sum(psutil.Process(server.pid).cpu_times()[:4])
                 time.sleep(0.02)
         finally:
             server.kill()
@@ -114,20 +116,22 @@ def main() -> None:
         "neuro_net": [*ours, "--grpc-port", "0", "--http-port"],
         "neuro-san": [str(PEER["install"]()), "-c", OFFLINE + PEER["LAUNCHER"], "--http_port"],
     }
-    times: dict[str, list[float]] = {name: [] for name in commands}
+    times: dict[str, list[tuple[float, float]]] = {name: [] for name in commands}
     with tempfile.TemporaryDirectory() as folder:
         root = Path(folder, "studio")
         shared = {**make_project(root), "PATH": os.defpath, "HOME": folder, "AGENT_HEALTH_PROBE_PORT": "0"}
         # neuro-san imports a tool at its first call, so only ours needs the tools' dependencies to start.
         paths = {"neuro_net": dependencies(), "neuro-san": root}
-        for _ in range(1 + RUNS):  # The first run warms the caches.
+        for _ in range(1 + RUNS):  # The first run compiles any missing bytecode, for both.
             for name, command in commands.items():
                 times[name].append(seconds_to_list(command, root, {**shared, "PYTHONPATH": str(paths[name])}))
-    medians = {name: statistics.median(each[1:]) for name, each in times.items()}
+    medians = {}
     for name, each in times.items():
-        print(f"{name}: {medians[name]:.1f} s (from {min(each[1:]):.1f} to {max(each[1:]):.1f})")
-    ratio = medians["neuro_net"] / medians["neuro-san"]
-    print(f"ratio: {ratio:.2f} (target: at most {TARGET})")
+        wall, cpu = zip(*each[1:], strict=True)
+        medians[name] = seconds, busy = statistics.median(wall), statistics.median(cpu)
+        print(f"{name}: {seconds:.1f} s (from {min(wall):.1f} to {max(wall):.1f}), {busy:.1f} s of CPU")
+    ratio, cpu_ratio = (a / b for a, b in zip(medians["neuro_net"], medians["neuro-san"], strict=True))
+    print(f"ratio: {ratio:.2f} (target: at most {TARGET}), {cpu_ratio:.2f} in CPU")
     sys.exit(ratio > TARGET)
 
 

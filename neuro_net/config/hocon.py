@@ -25,11 +25,21 @@ from neuro_net.config.syntax import Array, Include, Joined, Member, Node, Object
 _QUOTED = r'"(?:[^"\\\n]++|\\.)*+"'
 _WORD = r'(?:[^\s"\[\]{}#,=$\\\x00-\x1f]++|\\.)++'
 _UNQUOTED = rf"(?:{syntax.NUMBER}|(?i:true|false|null))(?=//)|{_WORD}(?:[ \t]++(?!//){_WORD})*+"
-_SCALAR = re.compile(rf'"""(?P<raw>(?s:.*?))"""(?!")|(?:(?P<quoted>{_QUOTED})|(?P<bare>{_UNQUOTED}))([ \t]*)')
+_SCALAR = re.compile(
+    rf'"""(?P<raw>(?s:.*?))"""(?!")|(?:(?P<quoted>{_QUOTED})|(?P<bare>{_UNQUOTED}))(?P<space>[ \t]*)'
+)
 _KEY = re.compile(rf'(?:{_QUOTED}|[^\s"\[\]{{}}#,=$\\:+^`?!@*&\x00-\x1f]++|[ \t]++)++')
+_BLANK = re.compile(r"(?:[ \t\n,]++|(?:#|//)[^\n]*+)*+")
+_INCLUDE = "(?i:include)"
+_PLAIN_MEMBER = re.compile(
+    rf"(?!{_INCLUDE})(?P<key>{_KEY.pattern})[:=][ \t]*+(?!//|{_INCLUDE})(?P<value>(?>{_SCALAR.pattern}))"
+    rf"(?=[ \t]*+(?:[\n,}}#]|//|\Z)){_BLANK.pattern}"
+)
+_PLAIN_KEY = re.compile(r'("?)(\w++)\1 ?')
 _KEY_PART = re.compile(rf'{_QUOTED}|\.|[^."]+')
 _SEPARATORS = re.compile(rf'"""(?s:.*?)(?:"""|\Z)|{_QUOTED}?|#.*|(,\s*|\n\s*)')
 _LOOKS_LIKE_KEY = re.compile(r":|[\w.-]+[ \t]*:(?:\s|$)")
+_HOLDS_KEY = re.compile(r"[ \t]([^\W\d][\w.-]*+)[ \t]*+:(?!//)")
 _ESCAPE = re.compile(r"\\u[0-9a-fA-F]{4}|\\.")
 _ESCAPES = config_parser.ConfigParser.REPLACEMENTS | {"\\/": "/"}
 # In HOCON files these two stay as written, as in pyhocon, so that "\bword\b" is still a pattern.
@@ -58,6 +68,8 @@ class _Text(str):
 
     def path(self, written: str, source: Source) -> tuple[str, ...]:
         """Split a key at the dots that are outside quotes."""
+        if plain := _PLAIN_KEY.fullmatch(written):
+            return (plain[2],)
         steps: list[list[str]] = [[]]
         for part in _KEY_PART.findall(written.strip()):
             if part == ".":
@@ -78,18 +90,21 @@ class _Text(str):
         return f"unexpected {found!r}" + ("" if found in "{}[]," else "; is a comma, '=' or quote missing?")
 
 
-def _scalar(match: re.Match[str], text: _Text) -> Scalar:
-    source = text.place(match.start())
+def _scalar(match: re.Match[str], text: _Text, source: Source) -> Scalar:
+    text.budget.spend(source, values=1)
     if match["raw"] is not None:
         return Scalar(source, match["raw"], match["raw"], quoted=True)
     if match["quoted"]:
         value = text.unescape(match["quoted"][1:-1], source)
-        return Scalar(source, value, value, match[4], quoted=True)
-    return Scalar.unquoted(source, text.unescape(match["bare"], source), match[4])
+        return Scalar(source, value, value, match["space"], quoted=True)
+    start, end = match.span("bare")
+    # pyhocon would read `a: x b: y` as one text, and `a: ${x} b: y` too.
+    if key := _HOLDS_KEY.search(text, start - text.endswith(("} ", "}\t"), 0, start), end):
+        raise source.error(f"a comma is missing before '{key[1][:80]}:'; if it is part of a text, add quotes")
+    return Scalar.unquoted(source, text.unescape(match["bare"], source), match["space"])
 
 
-def _key(match: re.Match[str], text: _Text) -> Reference:
-    source = text.place(match.start())
+def _key(match: re.Match[str], text: _Text, source: Source) -> Reference:
     return Reference(source, text.path(match[0], source), optional=False, space="")
 
 
@@ -109,7 +124,9 @@ def _include(text: Any, offset: int, tokens: pp.ParseResults) -> Include:
 
 
 class _Token(pp.Token):
-    def __init__(self, pattern: re.Pattern[str], build: Callable[[re.Match[str], _Text], Node]) -> None:
+    def __init__(
+        self, pattern: re.Pattern[str], build: Callable[[re.Match[str], _Text, Source], Node]
+    ) -> None:
         super().__init__()
         self.pattern = pattern
         self.build = build
@@ -117,9 +134,41 @@ class _Token(pp.Token):
     def parseImpl(self, instring: Any, loc: int, do_actions: bool = True) -> tuple[int, Any]:  # noqa: N802
         if not (match := self.pattern.match(instring, loc)):
             raise pp.ParseException(instring, loc, "", self)
-        node = self.build(match, instring)
-        instring.budget.spend(node.source, values=self.pattern is _SCALAR)
-        return match.end(), [node]
+        return match.end(), [self.build(match, instring, instring.place(loc))]
+
+
+class _PlainMembers(pp.Token):
+    """A run of separators, comments and `key = scalar` members, which is most of any file.
+
+    pyhocon's rules read these alike, but in dozens of steps each.
+    """
+
+    def parseImpl(self, instring: Any, loc: int, do_actions: bool = True) -> tuple[int, Any]:  # noqa: N802
+        members = []
+        end = _BLANK.match(instring, loc).end()  # type: ignore[union-attr]
+        while match := _PLAIN_MEMBER.match(instring, end):
+            source = instring.place(end)
+            path = instring.path(match["key"], source)
+            members.append(_nested(source, path, _scalar(match, instring, source)))
+            end = match.end()
+        if end == loc:
+            raise pp.ParseException(instring, loc, "", self)
+        return end, members
+
+
+class _Choice(pp.Token):
+    """pyhocon's options in their order, from the first that can begin with the text at hand."""
+
+    def __init__(self, starts: tuple[str, ...], options: list[pp.ParserElement]) -> None:
+        super().__init__()
+        self.starts = re.compile("|".join(f"({start})" for start in starts))
+        self.choices = [pp.MatchFirst(options[index:]) for index in range(len(starts))]
+        self.set_whitespace_chars(" \t")
+
+    def parseImpl(self, instring: Any, loc: int, do_actions: bool = True) -> tuple[int, Any]:  # noqa: N802
+        if not (match := self.starts.match(instring, loc)):
+            raise pp.ParseException(instring, loc, "", self)
+        return self.choices[match.lastindex - 1].parseImpl(instring, loc, do_actions)  # type: ignore[operator]
 
 
 class _Value(pp.TokenConverter):
@@ -176,7 +225,7 @@ class _Object(_Brackets):
     pair = "{}"
 
     def build(self, source: Source, tokens: list[Any], text: _Text) -> Node:
-        members = [token if isinstance(token, Include) else _member(*token) for token in tokens]
+        members = [each if isinstance(each, Include | Member) else _member(*each) for each in tokens]
         if text.json:
             syntax.refuse_repeated_keys([member for member in members if isinstance(member, Member)])
         return Object(source, tuple(members))
@@ -187,17 +236,26 @@ def _member(key: Reference, *rest: Any) -> Member:
     first = value.pieces[0] if isinstance(value, Joined) else value
     if first.source.line != key.source.line and _looks_like_key(first):
         raise key.source.error(f"'{key.path[-1]}' has no value")
-    member = Member(key.source, key.path[-1], value, appends=rest[0] == "+=")
-    for step in reversed(key.path[:-1]):
-        member = Member(key.source, step, Object(key.source, (member,)))
+    return _nested(key.source, key.path, value, appends=rest[0] == "+=")
+
+
+def _nested(source: Source, path: tuple[str, ...], value: Node, *, appends: bool = False) -> Member:
+    member = Member(source, path[-1], value, appends)
+    for step in reversed(path[:-1]):
+        member = Member(source, step, Object(source, (member,)))
     return member
 
 
-def _drop_replaced_scalars(choice: pp.MatchFirst) -> None:
-    """pyhocon's own scalars follow ours. They can no longer match, but would be tried after every value."""
-    for index, option in enumerate(choice.exprs):
-        if isinstance(option, _Token):
-            del choice.exprs[index + 1 : -1]
+def _shortened(choice: pp.MatchFirst) -> pp.ParserElement:
+    """Spare the choices that pyhocon repeats, among members and among a value's pieces, their dead ends."""
+    match choice.exprs:
+        case [comment, include, reference, an_object, an_array, _Token() as scalar, *_, line_break]:
+            starts = (r"[\n,]*+[ \t]*+(?:#|//)", _INCLUDE, r"\$", r"\{", r"\[", r"[^\n,\]}]")
+            return _Choice(starts, [comment, include, reference, an_object, an_array, scalar, line_break])
+        case [_, include, pp.Forward() as member, _]:
+            plain = _PlainMembers().set_whitespace_chars(" \t")
+            return _Choice((_INCLUDE, "[^}]"), [include, plain, member])
+    return choice
 
 
 def _build_grammar() -> pp.ParserElement:
@@ -232,10 +290,10 @@ def _build_grammar() -> pp.ParserElement:
     for part in parts:
         if [action.__name__ for action in part.parseAction] == ["include_config"]:
             part.set_parse_action(_include)
-        if isinstance(part, pp.MatchFirst) and isinstance(part.exprs[-1], pp.Suppress):
-            _drop_replaced_scalars(part)
+        if isinstance(part, pp.ZeroOrMore) and isinstance(part.expr, pp.MatchFirst):
+            part.expr = _shortened(part.expr)
     value = next(part for part in parts if isinstance(part, _Value))
-    blank = pp.Regex(r"(?:[ \t\n,]++|(?:#|//)[^\n]*+)*+").suppress()
+    blank = pp.Regex(_BLANK).suppress()
     return (blank + (pp.FollowedBy(pp.Char("{[")) - value | members) + blank).parse_with_tabs()
 
 

@@ -1,9 +1,11 @@
 """The networks of a registry: loaded once, and again when their files are saved."""
 
+import gc
 import importlib
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -48,7 +50,8 @@ class Catalog:
         registry.load_env()
         if not registry.bundled and str(registry.root) not in sys.path:
             sys.path.insert(0, str(registry.root))
-        catalog = cls(registry, Project.at(registry.root, settings)).reloaded()
+        with _collector_paused():
+            catalog = cls(registry, Project.at(registry.root, settings)).reloaded()
         if catalog.access.problems:
             raise ConfigError(*catalog.all_problems())
         return catalog
@@ -119,6 +122,18 @@ class Catalog:
             advice = "the server's log and `neuro-net validate` say why"
             raise TurnError(Code.BROKEN_NETWORK, f"the network '{name}' did not load; {advice}")
         return served.network
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Nearly all that a first load makes is there to stay, so searching it for garbage is wasted work."""
+    if was_enabled := gc.isenabled():
+        gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _read(entry: Entry, root: Path) -> tuple[Loaded, Mapping[str, Any]]:
