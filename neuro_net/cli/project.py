@@ -8,6 +8,7 @@ import typer
 
 from neuro_net.config.settings import PREFIX, Settings
 from neuro_net.console.printable import printable
+from neuro_net.telemetry.logs import log_as_json
 
 RegistryArgument = Annotated[
     str | None,
@@ -20,11 +21,14 @@ RegistryArgument = Annotated[
 
 
 def load_settings(registry: str | None, **given: Any) -> Settings:
-    """Take each setting from `given`, else the environment, else the project's .env."""
+    """Take each setting from `given`, else the environment, else .env, and apply `log_format`."""
     from neuro_net.config.registry import Registry
 
     Registry.locate(registry or os.environ.get(PREFIX + "REGISTRY") or None).load_env()
-    return Settings.load(registry=registry, **given)
+    settings = Settings.load(registry=registry, **given)
+    if settings.log_format == "json":
+        log_as_json()
+    return settings
 
 
 class _PrintableFormatter(logging.Formatter):
@@ -33,6 +37,7 @@ class _PrintableFormatter(logging.Formatter):
 
 
 def log_to_stderr(level: str) -> None:
+    """As text, unless the log is already JSON."""
     handler = logging.StreamHandler()
     handler.setFormatter(_PrintableFormatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
     # Libraries stay at warning: their debug logs hold requests, with keys and message text.

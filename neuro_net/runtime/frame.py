@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from copy import copy
 from dataclasses import replace
 from itertools import chain
@@ -12,13 +12,17 @@ from typing import TYPE_CHECKING, Any
 
 from langchain_core.messages import BaseMessage
 
+from neuro_net import jsonish
 from neuro_net.config.schema import StreamingSpec
 from neuro_net.config.settings import spell
 from neuro_net.context import OutputFilter
 from neuro_net.errors import Code, TurnError
 from neuro_net.events import Event, Json, Progress, Usage
 from neuro_net.runtime.middleware.traits import Reach
+from neuro_net.runtime.sly_data import allowed
 from neuro_net.runtime.variables import Variables
+from neuro_net.telemetry.metrics import RESERVED
+from neuro_net.telemetry.watch import Work
 
 if TYPE_CHECKING:
     from neuro_net.runtime.middleware.layer import Layer
@@ -44,6 +48,8 @@ class Frame:
     """The answers of those beneath it that the client has been sent."""
     model_saw: Sequence[BaseMessage] = ()
     """A supervisor's last request."""
+    traced: list[Event] | None = None
+    """Its trace so far, if that goes into its span."""
 
     def __init__(self, run: Run, network: CompiledNetwork, sly_data: Json) -> None:
         self.run = run
@@ -75,6 +81,8 @@ class Frame:
         if len(self.origin) >= (limit := run.resources.settings.max_depth):
             message = f"calls are nested more than {limit} deep, the limit of {spell('max_depth')}"
             raise run.fail(Code.LIMIT_EXCEEDED, message)
+        if not self.origin:
+            run.watch.found(self.network.spec.name)
         run.calls[name] += 1
         child = Frame(run, self.network, self.sly_data)
         child.memo = child.memo if memo is None else memo
@@ -148,7 +156,7 @@ class Frame:
 
     @property
     def tracing(self) -> bool:
-        return self.run.turn.trace and not self.muted
+        return (self.run.turn.trace or self.run.watch.with_text) and not self.muted
 
     @property
     def veiled(self) -> bool:
@@ -190,19 +198,40 @@ class Frame:
         for name, blank in (("text", WITHHELD), ("args", {}), ("structure", None)):
             if value := getattr(event, name, None):
                 changes[name] = blank if veiled else self.screen(value)
-        self.run.emit(replace(event, **changes))
+        event = replace(event, **changes)
+        if self.traced is not None:
+            self.traced.append(event)
+        if self.run.turn.trace or isinstance(event, Progress):
+            self.run.emit(event)
 
     @contextmanager
     def working(self) -> Iterator[None]:
-        """Tell a client that asked for it when this frame starts and finishes."""
-        if not self.run.turn.activity or self._is_backstage():
-            yield
-            return
-        self.emit(Progress(structure={"activity": "started"}))
+        """Tell the telemetry, and a client that asked for it, when this frame starts and finishes."""
+        watch, is_shown = self.run.watch, self.run.turn.activity and not self._is_backstage()
+        if is_shown:
+            self.emit(Progress(structure={"activity": "started"}))
+        if watch.with_text:
+            self.traced = []
+        work = Work(watch.tracer, self.network.spec.name, self.origin[-1])
         try:
             yield
+        except BaseException as error:
+            self._end(work, error)
+            raise
+        else:
+            self._end(work, None)
         finally:
-            self.emit(Progress(structure={"activity": "finished"}))
+            if is_shown:
+                self.emit(Progress(structure={"activity": "finished"}))
+
+    def _end(self, work: Work, error: BaseException | None) -> None:
+        if work.span and self.traced:
+            work.span.set_messages(self.traced, self.run.mask)
+        if work.span and len(self.origin) == 1 and work.label != RESERVED:  # A model may write its `allow`.
+            with suppress(TurnError, ValueError):  # What JSON cannot hold must not fail the turn.
+                if shown := allowed(self.sly_data, self.network.front_man.node.allow.to_tracing.sly_data):
+                    work.span.set("neuro_net.sly_data", jsonish.dumps(self.screen(shown)).decode())
+        work.end(error, is_agent=self.layers is not None)
 
     def _is_backstage(self) -> bool:
         above = (frame.streaming for frame in self.lineage() if frame is not self)

@@ -20,6 +20,8 @@ from neuro_net.runtime.background import Background
 from neuro_net.runtime.masking import mask, strings_in
 from neuro_net.runtime.sly_data import REQUEST_METADATA
 from neuro_net.runtime.variables import Variables
+from neuro_net.telemetry.tracing import open_tracer
+from neuro_net.telemetry.watch import TurnWatch
 
 if TYPE_CHECKING:
     from neuro_net.runtime.models import Models
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
     from neuro_net.runtime.threads import Threads
     from neuro_net.stores.base import Store
     from neuro_net.stores.vault import Vault
+    from neuro_net.telemetry.spans import Tracer
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +43,10 @@ class Resources:
     vault: Vault
     root: Path
     background: Background = field(default_factory=Background)
+    tracer: Tracer | None = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "tracer", open_tracer(self.settings))
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,6 +93,7 @@ class Run:
         self.directory = directory
         self.emit = emit
         self.loop = asyncio.get_running_loop()
+        self.watch = TurnWatch(turn, caller, resources.tracer)
         self.usage = Usage()
         self.budget = Budget()
         self.approvals = Approvals()

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import traceback
 from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextvars import copy_context
 from functools import partial
 from itertools import groupby
 
@@ -34,8 +35,10 @@ class RunningTurn:
         self._not_tokens = 0
         self._arrived = asyncio.Event()
         self._ended = self._stopping = False
-        self.task = asyncio.create_task(self._work(work))
-        self.task.add_done_callback(self._finished)
+        self._context = copy_context()  # All that may log for the turn runs in it.
+        self._context.run(self.run.watch.begin)
+        self.task = asyncio.create_task(self._work(work), context=self._context)
+        self.task.add_done_callback(self._finished, context=self._context)
         self._timer = self._set_deadline(turn.timeout)
 
     async def events(self) -> AsyncGenerator[Event, None]:
@@ -54,7 +57,7 @@ class RunningTurn:
         failure = self.run.fail(code, message)
         self.task.cancel()
         self._timer.cancel()
-        self._timer = self.run.loop.call_later(CLEAN_UP_SECONDS, self._fail, failure)
+        self._timer = self.run.loop.call_later(CLEAN_UP_SECONDS, self._fail, failure, context=self._context)
 
     def settle(self) -> None:
         """The work is done. Nothing stops the turn now, so none that is stored is called cancelled."""
@@ -104,6 +107,7 @@ class RunningTurn:
             self._ended = True
             self._waiting += ending(last)
             self._arrived.set()
+            self.run.watch.end(last, self.run.usage)
 
     def _put(self, event: Event) -> None:
         if self._ended or self._stopping:

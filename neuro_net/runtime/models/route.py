@@ -25,6 +25,7 @@ from neuro_net.runtime.models.host import ModelHost, current_host
 from neuro_net.runtime.models.openai_wire import UnusualRequestError
 from neuro_net.runtime.models.pool import Clients, Pool
 from neuro_net.runtime.models.providers import CHAT_OPENAI
+from neuro_net.telemetry.watch import ModelCall
 
 FIRST_DELAY = 0.5
 MAX_DELAY = 8.0
@@ -175,10 +176,12 @@ class Route:
                 await asyncio.sleep(ready_at.pop(candidate) - time.monotonic())
             choice = candidate.choice
             try:
-                async with asyncio.timeout(choice.timeout):
-                    reply = await candidate.call(
-                        clients, supplied, messages, options, tap.send if tap else None
-                    )
+                with ModelCall(choice.label) as watched:
+                    async with asyncio.timeout(choice.timeout):
+                        reply = await candidate.call(
+                            clients, supplied, messages, options, tap.send if tap else None
+                        )
+                    usage = watched.usage = _usage_of(choice, reply)
             except Exception as error:
                 if tap and tap.error:
                     raise tap.error from tap.error.__cause__
@@ -191,7 +194,7 @@ class Route:
                     ready_at[candidate] = time.monotonic() + _delay(failure, retries)
             else:
                 if host:
-                    count_reply(host, choice, reply)
+                    host.record_usage(choice.label, usage)
                 return reply
         raise _give_up(list(failures.values()))
 
@@ -215,16 +218,14 @@ def _delay(failure: Failure, retries: int) -> float:
 
 
 def count_reply(host: ModelHost, choice: Choice, reply: AIMessage) -> None:
-    usage = Usage()
-    if counts := reply.usage_metadata:
-        usage = Usage(
-            0,
-            counts["input_tokens"],
-            counts["output_tokens"],
-            counts["total_tokens"],
-            choice.facts.cost(counts),
-        )
-    host.record_usage(choice.label, usage)
+    host.record_usage(choice.label, _usage_of(choice, reply))
+
+
+def _usage_of(choice: Choice, reply: AIMessage) -> Usage:
+    if not (counts := reply.usage_metadata):
+        return Usage()
+    tokens = counts["input_tokens"], counts["output_tokens"], counts["total_tokens"]
+    return Usage(0, *tokens, choice.facts.cost(counts))
 
 
 def _give_up(failures: list[Failure]) -> TurnError:

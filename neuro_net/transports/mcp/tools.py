@@ -24,6 +24,7 @@ from neuro_net.neuro_san.wire import messages
 from neuro_net.neuro_san.wire.shapes import ChatRequest
 from neuro_net.runtime.tools.external import result_text, tool_name
 from neuro_net.service import Service
+from neuro_net.telemetry.tracing import incoming
 from neuro_net.transports.common import (
     beside_text,
     checked,
@@ -91,7 +92,8 @@ def make_server(service: Service, peer_of: Callable[[Context], Peer]) -> Server[
     async def call_tool(
         context: Context, params: types.CallToolRequestParams
     ) -> types.CallToolResult | types.InputRequiredResult:
-        peer = peer_of(context)
+        peer, meta = peer_of(context), context.meta or {}
+        incoming.set(meta if "traceparent" in meta else getattr(context.request, "headers", None))
         for entry in service.entries:
             if _name(entry) == params.name and (spec := await _offered(service, entry, peer.caller)):
                 try:
@@ -101,13 +103,15 @@ def make_server(service: Service, peer_of: Callable[[Context], Peer]) -> Server[
         message = f"there is no tool '{params.name[:200]}'"
         raise MCPError(types.INVALID_PARAMS, message, failure_of(TurnError(Code.NOT_FOUND, message)))
 
-    return Server(
+    server: Server[Any] = Server(
         "neuro-net",
         version=version("neuro-net"),
         on_list_tools=list_tools,
         on_call_tool=call_tool,
         get_tool_input_schema=lambda name: None,  # No argument travels in a header, so none is looked for.
     )
+    server.middleware.clear()  # Its one entry makes spans that hold exceptions' text.
+    return server
 
 
 def _name(entry: Entry) -> str:
