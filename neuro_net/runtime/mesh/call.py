@@ -182,7 +182,8 @@ class MeshCall:
 
 def _since(before: Usage, now: Usage) -> Usage:
     """Never less than nothing, so that a peer cannot win a budget back."""
-    used = Usage(**{name: max(0, getattr(now, name) - getattr(before, name)) for name in _AMOUNTS})
+    amounts: Json = {name: max(0, getattr(now, name) - getattr(before, name)) for name in _AMOUNTS}
+    used = Usage(**amounts)
     used.agents = {name: _since(before.agents.get(name, Usage()), each) for name, each in now.agents.items()}
     used.models = {name: _since(before.models.get(name, Usage()), each) for name, each in now.models.items()}
     return used

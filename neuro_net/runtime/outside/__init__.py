@@ -37,7 +37,7 @@ class Outside:
         self._listings: Recent[Listing] = Recent(keep_seconds=300)
 
     def source(self, entry: str | McpSpec, node: NodeSpec) -> ToolSource:
-        """For a URL, a mesh entry or an MCP server in `tools`. Connects to nothing yet. Raises ConfigError."""
+        """For a URL, a peer or an MCP server in `tools`. Connects to nothing yet. Raises ConfigError."""
         seconds, place = node.max_execution_seconds * SHARE_OF_TIME, node.source.at("tools")
         if isinstance(entry, str) and entry.startswith("mesh:"):
             from neuro_net.runtime.mesh.tools import MeshTools  # Late: it imports this package's `hops`.
