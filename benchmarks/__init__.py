@@ -1,1 +1,1 @@
-"""Measures what a server adds to a model's own time, beside neuro-san: `python -m benchmarks`."""
+"""Every measured figure of the project: `python -m benchmarks` writes them into docs/performance.md."""

@@ -1,71 +1,115 @@
-"""Run the same networks on neuro_net and on neuro-san, check every answer, and print a Markdown table."""
+"""Run the sections of the benchmark, and write their tables into docs/performance.md."""
 
 import argparse
-import asyncio
 import os
 import platform
+import re
+import signal
+import subprocess
 import sys
-from collections import defaultdict
-from collections.abc import Sequence
+import time
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
-from subprocess import CalledProcessError
 
-from benchmarks import peer
-from benchmarks.measure import Figures, trial
-from benchmarks.report import Trials, table
-from benchmarks.servers import OURS, Server, neuro_san
-from benchmarks.workloads import WORKLOADS, BenchmarkError
+from benchmarks.workloads import BenchmarkError
+
+ROOT = Path(__file__).parents[1]
 
 
-def count(text: str) -> int:
-    if (number := int(text)) < 1:
-        raise argparse.ArgumentTypeError("must be at least 1")
-    return number
+@dataclass(frozen=True)
+class Section:
+    """A module of this package that prints its figures."""
+
+    limit_seconds: int = 90
+    arguments: tuple[str, ...] = ()
+    quick: tuple[str, ...] | None = ("--quick",)
+    """The arguments that only check that it runs."""
+    python: tuple[int, int] = (3, 11)
+    exit_codes: tuple[int, ...] = (0,)
+
+
+SECTIONS = {
+    "beside_peers": Section(600),  # The first run installs the peers.
+    "protocols": Section(),
+    "shipped": Section(),
+    "sessions": Section(),
+    "stores": Section(120),
+    "growth": Section(180),
+    "commands": Section(),
+    "workflow": Section(quick=None),
+    "retrieval": Section(quick=("200",)),
+    "workers": Section(arguments=("--seconds", "2"), quick=None),
+    "mesh": Section(quick=None),
+    "credentials": Section(quick=None),
+    "studio_load": Section(600, quick=None, python=(3, 12), exit_codes=(0, 1)),  # 1 is a missed target.
+}
+
+
+def output_of(name: str, section: Section, quick: bool) -> str:
+    """In a process of its own, so that one section cannot slow, stop or outlast another."""
+    arguments = section.quick if quick and section.quick else section.arguments
+    command = [sys.executable, "-m", f"benchmarks.{name}", *arguments]
+    # The caller's settings, stores, proxies and tracing must not reach the networks that are measured.
+    unwanted = ("NEURO_NET_", "AGENT_", "LANGSMITH_", "LANGCHAIN_", "OTEL_", "OPENAI_")
+    environment = {key: value for key, value in os.environ.items() if not key.startswith(unwanted)}
+    with subprocess.Popen(
+        command, cwd=ROOT, env=environment, stdout=subprocess.PIPE, text=True, start_new_session=True
+    ) as process:
+        try:
+            output = process.communicate(timeout=section.limit_seconds)[0].strip()
+        except subprocess.TimeoutExpired:
+            raise BenchmarkError(f"it took more than {section.limit_seconds} s") from None
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)  # With any server that it left.
+    if process.returncode not in section.exit_codes or not output:
+        raise BenchmarkError(f"it exited with code {process.returncode}")
+    return output if "|---" in output.replace(" ", "") else f"```text\n{output}\n```"
+
+
+def conditions() -> str:
+    processor = platform.machine()
+    with suppress(OSError, IndexError):
+        processor = re.findall(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text())[0]
+    machine = f"{processor}, {os.cpu_count()} cores, {platform.system()}"
+    return f"<sub>{time.strftime('%Y-%m-%d')}, {machine}, Python {platform.python_version()}</sub>"
+
+
+def write(page: Path, name: str, figures: str) -> None:
+    start, end = f"<!-- {name} -->", f"<!-- /{name} -->"
+    before, _, rest = page.read_text(encoding="utf-8").partition(start)
+    _, found, after = rest.partition(end)
+    if not found:
+        raise BenchmarkError(f"{page} has no {start} and {end}")
+    page.write_text(f"{before}{start}\n\n{figures}\n\n{conditions()}\n{end}{after}", encoding="utf-8")
 
 
 def parse() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
-        "python -m benchmarks", description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
-    )
-    names = [workload.name for workload in WORKLOADS]
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     add = parser.add_argument
-    add("--workloads", nargs="+", choices=names, default=names, help="the workloads to run")
-    add("--interfaces", nargs="+", choices=list(OURS), default=list(OURS), help="those of neuro_net to run")
-    add("--rounds", type=count, default=3, help="trials of each server on each workload")
-    add("--seconds", type=float, default=3.0, help="how long a trial measures CPU")
-    add("--conversations", type=count, default=200, help="how many start at once")
-    add("--no-peer", action="store_true", help="leave neuro-san out")
-    add("--peer-python", default="python3.12", help="the Python that builds neuro-san's environment")
-    add("--cache", type=Path, default=peer.CACHE, help="where that environment is kept")
+    add("--only", nargs="+", choices=SECTIONS, metavar="SECTION", help=f"of {', '.join(SECTIONS)}")
+    add("--page", type=Path, help="write into this copy of the page")
+    add("--quick", action="store_true", help="only check that sections run; needs --page to write anything")
     return parser.parse_args()
 
 
-async def run(servers: Sequence[Server], options: argparse.Namespace) -> Trials:
-    """Servers take turns, and swap places each round, so that a busy spell on the machine hits them alike."""
-    trials: dict[str, dict[str, list[Figures]]] = {server.name: defaultdict(list) for server in servers}
-    for number in range(1, options.rounds + 1):
-        for workload in (each for each in WORKLOADS if each.name in options.workloads):
-            for server in servers if number % 2 else reversed(servers):
-                figures = await trial(server, workload, options.seconds, options.conversations)
-                trials[server.name][workload.name].append(figures)
-                progress = f"round {number}, {workload.name}, {server.name}: {figures.cpu_ms:.2f} ms a turn"
-                print(progress, file=sys.stderr)
-    return trials
-
-
 def main() -> None:
-    options = parse()
-    try:
-        peers = [] if options.no_peer else [neuro_san(peer.install(options.cache, options.peer_python))]
-    except (FileNotFoundError, CalledProcessError) as error:
-        sys.exit(f"neuro-san did not install; check --peer-python: {error}")
-    try:
-        trials = asyncio.run(run([*(OURS[name] for name in options.interfaces), *peers], options))
-    except BenchmarkError as error:
-        sys.exit(str(error))
-    print(table(trials, peers[0].name if peers else None, options.conversations))
-    machine = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"
-    print(f"\nMedians; rounds: {options.rounds}. {machine}; neuro_net on Python {platform.python_version()}.")
+    options, failed = parse(), []
+    page = options.page or (None if options.quick else ROOT / "docs" / "performance.md")
+    for name in options.only or [name for name, each in SECTIONS.items() if each.quick or not options.quick]:
+        section, began = SECTIONS[name], time.monotonic()
+        if sys.version_info < section.python:
+            print(f"{name} keeps its figures: it needs Python {'.'.join(map(str, section.python))}.")
+            continue
+        try:
+            figures = output_of(name, section, options.quick)
+            print(f"## {name}, in {time.monotonic() - began:.0f} s\n\n{figures}\n", flush=True)
+            if page:
+                write(page, name, figures)
+        except BenchmarkError as error:
+            failed.append(f"{name} failed, and keeps its figures: {error}")
+    sys.exit("\n".join(failed) or None)
 
 
 if __name__ == "__main__":

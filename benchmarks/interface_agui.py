@@ -4,8 +4,8 @@ import secrets
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from benchmarks.interface_mcp import http_session, messages_in
-from benchmarks.interfaces import Ask
+from benchmarks.interface_mcp import messages_in
+from benchmarks.interfaces import Ask, http_session
 from benchmarks.workloads import BenchmarkError, Workload
 from neuro_net.events import Json
 

@@ -7,20 +7,11 @@ from typing import Any
 import aiohttp
 import orjson
 
-from benchmarks.interfaces import Ask
+from benchmarks.interfaces import Ask, http_session
 from benchmarks.workloads import FRONT_MAN, BenchmarkError, Workload
 from neuro_net.events import Json
 
 VERSION = "2026-07-28"
-
-
-def http_session(port: int) -> aiohttp.ClientSession:
-    return aiohttp.ClientSession(
-        f"http://127.0.0.1:{port}",
-        connector=aiohttp.TCPConnector(limit=0),
-        headers={"accept": "application/json, text/event-stream"},
-        raise_for_status=True,
-    )
 
 
 async def messages_in(response: aiohttp.ClientResponse) -> list[Any]:

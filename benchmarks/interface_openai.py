@@ -3,10 +3,9 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-import aiohttp
 import orjson
 
-from benchmarks.interfaces import Ask
+from benchmarks.interfaces import Ask, http_session
 from benchmarks.workloads import BenchmarkError, Workload
 from neuro_net.events import Json
 
@@ -23,7 +22,5 @@ async def openai(port: int) -> AsyncIterator[Ask]:
             raise BenchmarkError(f"a turn ended with {last!r}")
         return "".join(orjson.loads(each)["choices"][0]["delta"].get("content", "") for each in chunks)
 
-    unlimited = aiohttp.TCPConnector(limit=0)
-    url = f"http://127.0.0.1:{port}"
-    async with aiohttp.ClientSession(url, connector=unlimited, raise_for_status=True) as session:
+    async with http_session(port) as session:
         yield ask

@@ -15,6 +15,15 @@ Ask = Callable[[Workload, str, Json], Awaitable[str]]
 Interface = Callable[[int], AbstractAsyncContextManager[Ask]]
 
 
+def http_session(port: int) -> aiohttp.ClientSession:
+    return aiohttp.ClientSession(
+        f"http://127.0.0.1:{port}",
+        connector=aiohttp.TCPConnector(limit=0),
+        headers={"accept": "application/json, text/event-stream"},
+        raise_for_status=True,
+    )
+
+
 @asynccontextmanager
 async def grpc(port: int) -> AsyncIterator[Ask]:
     async def ask(workload: Workload, text: str, sly_data: Json) -> str:
@@ -46,7 +55,29 @@ async def neuro_san_http(port: int) -> AsyncIterator[Ask]:
             raise BenchmarkError(f"a turn ended with {last}")
         return str(last["response"]["text"])
 
-    unlimited = aiohttp.TCPConnector(limit=0)
-    url = f"http://127.0.0.1:{port}"
-    async with aiohttp.ClientSession(url, connector=unlimited, raise_for_status=True) as session:
+    async with http_session(port) as session:
+        yield ask
+
+
+@asynccontextmanager
+async def agent_os(port: int) -> AsyncIterator[Ask]:
+    """Not streamed, which is agno's cheaper way. It takes no history, so its agent holds the workload's."""
+
+    async def ask(workload: Workload, text: str, sly_data: Json) -> str:
+        form = {"message": text, "stream": "false", "dependencies": orjson.dumps(sly_data).decode()}
+        async with session.post(f"/agents/{workload.name}/runs", data=form) as response:
+            return str((await response.json())["content"])
+
+    async with http_session(port) as session:
+        yield ask
+
+
+@asynccontextmanager
+async def plain(port: int) -> AsyncIterator[Ask]:
+    async def ask(workload: Workload, text: str, sly_data: Json) -> str:
+        body = {"messages": [*workload.history, ("user", text)], "sly_data": sly_data}
+        async with session.post(f"/{workload.name}", json=body) as response:
+            return await response.text()
+
+    async with http_session(port) as session:
         yield ask

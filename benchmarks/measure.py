@@ -1,36 +1,44 @@
-"""One trial: a fresh server runs one workload."""
+"""Measures a server in another process."""
 
 import asyncio
 import itertools
-import math
-from collections.abc import Callable, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from time import perf_counter
 
 import psutil
 
+from benchmarks.interfaces import Ask
 from benchmarks.servers import Server, listening, running
 from benchmarks.workloads import Model, Workload
 from neuro_net.testing import ScriptedEndpoint
+from neuro_net.testing.script import Script
 
-WARM_UP_TURNS = 5
-MODEL_SECONDS = 0.5
-STALL_SECONDS = 600
+WARM_UP_TURNS = 3
 
 TimedTurn = Callable[[], Coroutine[None, None, float]]
 
 
 @dataclass(frozen=True)
-class Figures:
-    cpu_ms: float
-    p50_seconds: float
-    p99_seconds: float
-    peak_mb: float
-    start_seconds: float
+class Started:
+    process: psutil.Process
+    port: int
+    at: float
 
 
-async def trial(server: Server, workload: Workload, seconds: float, conversations: int) -> Figures:
-    model, numbers = Model(), itertools.count()
+@asynccontextmanager
+async def started(server: Server, model: Script, *other_ports: int) -> AsyncIterator[Started]:
+    with ScriptedEndpoint(model, record=False) as endpoint, running(server, endpoint.url) as (process, port):
+        at = perf_counter()
+        for each in (port, *other_ports):
+            await listening(process, each)
+        yield Started(process, port, at)
+
+
+def checked(ask: Ask, workload: Workload, model: Model) -> TimedTurn:
+    """A turn that fails on a wrong answer, and returns its seconds."""
+    numbers = itertools.count()
 
     async def turn() -> float:
         key, began = f"key{next(numbers)}", perf_counter()
@@ -38,30 +46,24 @@ async def trial(server: Server, workload: Workload, seconds: float, conversation
         model.verify(workload, key, answer)
         return perf_counter() - began
 
-    with ScriptedEndpoint(model, record=False) as endpoint, running(server, endpoint.url) as (process, port):
-        started = perf_counter()
-        async with asyncio.timeout(seconds + STALL_SECONDS):
-            await listening(process, port)
-            async with server.interface(port) as ask:
-                await turn()
-                start_seconds = perf_counter() - started
-                cpu_seconds = await cpu_per_turn(process, turn, seconds)
-                model.delay = MODEL_SECONDS
-                waits, peak_bytes = await burst(process, turn, conversations)
-    p50, p99 = (waits[math.ceil(len(waits) * share) - 1] for share in (0.5, 0.99))
-    return Figures(cpu_seconds * 1000, p50, p99, peak_bytes / 1e6, start_seconds)
+    return turn
 
 
-async def cpu_per_turn(process: psutil.Process, turn: TimedTurn, seconds: float) -> float:
+async def cpu_ms(
+    process: psutil.Process,
+    turn: Callable[[], Coroutine[None, None, object]],
+    seconds: float,
+    warm_up: int = WARM_UP_TURNS,
+) -> float:
     """Run one turn after another. A time, not a count, since CPU time is only read to the nearest 10 ms."""
-    for _ in range(WARM_UP_TURNS):
+    for _ in range(warm_up):
         await turn()
     before, deadline, turns = process.cpu_times(), perf_counter() + seconds, 0
     while not turns or perf_counter() < deadline:
         await turn()
         turns += 1
     after = process.cpu_times()
-    return (after.user + after.system - before.user - before.system) / turns
+    return 1000 * (after.user + after.system - before.user - before.system) / turns
 
 
 async def burst(process: psutil.Process, turn: TimedTurn, conversations: int) -> tuple[list[float], int]:

@@ -1,4 +1,4 @@
-"""neuro-san, from PyPI, in an environment of its own. tests/peers.py runs this file too, by its path."""
+"""The peers, from PyPI, each in its own environment. tests/peers.py runs this file too, by its path."""
 
 import fcntl
 import os
@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 VERSION = "0.7.15"
+AGNO_VERSION = "3.1.10"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "neuro-net")
 
 # neuro-san has no setting for its address, and would listen on every interface.
@@ -20,20 +21,30 @@ runpy.run_module("neuro_san.service.main_loop.server_main_loop", run_name="__mai
 
 
 def install(cache: Path = CACHE, python: str = "python3.12") -> Path:
-    """Return the environment's interpreter, having built the environment with `python` if need be.
+    """Return the interpreter of neuro-san's environment, having built it with `python` if need be.
 
     Raises FileNotFoundError without that Python, and CalledProcessError if the build fails.
     """
-    home = cache.resolve() / f"neuro-san-{VERSION}"
+    return _environment(cache / f"neuro-san-{VERSION}", python, [f"neuro-san=={VERSION}"])
+
+
+def install_agno() -> Path:
+    """With uvicorn's fast event loop and parser, as it would be deployed."""
+    home = CACHE / f"agno-{AGNO_VERSION}-{sys.implementation.cache_tag}"
+    return _environment(home, sys.executable, [f"agno[os,openai]=={AGNO_VERSION}", "uvloop", "httptools"])
+
+
+def _environment(folder: Path, python: str, packages: list[str]) -> Path:
+    home = folder.resolve()
     interpreter, finished = home / "bin" / "python", home / "installed"
-    cache.mkdir(parents=True, exist_ok=True)
-    with (cache / "install.lock").open("w") as lock:
+    home.parent.mkdir(parents=True, exist_ok=True)
+    with (home.parent / "install.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (finished.exists() and interpreter.exists()):
             builder = _interpreter(python)
-            print(f"Installing neuro-san {VERSION} in {home}", file=sys.stderr)
+            print(f"Installing {packages[0]} in {home}", file=sys.stderr)
             subprocess.run([builder, "-m", "venv", "--clear", home], check=True)
-            pip = [str(interpreter), "-I", "-m", "pip", "install", "--quiet", f"neuro-san=={VERSION}"]
+            pip = [str(interpreter), "-I", "-m", "pip", "install", "--quiet", *packages]
             subprocess.run(pip, check=True, stdout=sys.stderr)
             finished.touch()
     return interpreter

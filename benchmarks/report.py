@@ -1,30 +1,24 @@
-"""The figures, as Markdown."""
+"""What each section shares: its one option, and its tables."""
 
-from collections.abc import Mapping, Sequence
-from statistics import median
+import argparse
+from collections.abc import Iterable, Sequence
 
-from benchmarks.measure import MODEL_SECONDS, Figures
-
-Trials = Mapping[str, Mapping[str, Sequence[Figures]]]
-"""Each round's figures, by server and then by workload."""
+Row = Sequence[str | int | float]
 
 
-def table(trials: Trials, peer: str | None, conversations: int) -> str:
-    """One row for each measure and workload, with each server's median and its ratio to the peer's."""
-    burst = f"{conversations} at once on a {MODEL_SECONDS * 1000:.0f} ms model"
-    measures = {
-        "cpu_ms": ("Server CPU per turn, ms", 2),
-        "p50_seconds": (f"{burst}: p50, s", 2),
-        "p99_seconds": (f"{burst}: p99, s", 2),
-        "peak_mb": (f"{burst}: peak RSS, MB", 0),
-        "start_seconds": ("Start to first answer, s", 2),
-    }
-    compared = [server for server in trials if peer and server != peer]
-    header = ["Measure", "Workload", *trials, *(f"Times less: {server}" for server in compared)]
-    rows = [header, ["---", "---", *["---:"] * (len(header) - 2)]]
-    for measure, (title, digits) in measures.items():
-        for workload in next(iter(trials.values())):
-            medians = {name: median(getattr(f, measure) for f in trials[name][workload]) for name in trials}
-            ratios = [f"{medians[peer] / medians[server]:.1f}" for server in compared if peer]
-            rows.append([title, workload, *(f"{value:.{digits}f}" for value in medians.values()), *ratios])
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+def is_quick(description: str | None) -> bool:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--quick", action="store_true", help="only check that it runs")
+    return bool(parser.parse_args().quick)
+
+
+def table(header: Sequence[str], rows: Iterable[Row]) -> str:
+    lines = [header, ["---", *["---:"] * (len(header) - 1)], *([cell(each) for each in row] for row in rows)]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def cell(value: str | int | float) -> str:
+    if isinstance(value, str):
+        return value
+    digits = 0 if isinstance(value, int) or value >= 100 else 1 if value >= 10 else 2
+    return f"{value:,.{digits}f}"

@@ -3,7 +3,6 @@
 import argparse
 import asyncio
 import json
-import platform
 import random
 import statistics
 import tempfile
@@ -17,6 +16,7 @@ from typing import Any
 
 import numpy as np
 from langchain_core.embeddings import Embeddings
+
 from neuro_net.middleware import KnowledgeMiddleware
 
 VOCABULARY = 50_000
@@ -102,7 +102,6 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.retrieval", description=__doc__)
     parser.add_argument("passages", type=int, nargs="*", default=[10_000, 100_000])
     sizes = parser.parse_args().passages
-    print(f"Python {platform.python_version()}. Pairs are the median and the 99th percentile.\n")
     print("| Passages | Search | Indexing, s | A search, ms | Stall in search, ms", end=" ")
     print("| Stall in indexing, ms | Found |\n" + "|---" * 7 + "|")
     for size in sizes:

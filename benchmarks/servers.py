@@ -5,6 +5,7 @@ import os
 import shutil
 import socket
 import subprocess
+import sys
 import sysconfig
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -28,6 +29,9 @@ class Server:
     """Run in a copy of the project, with a free port after the last word."""
     interface: interfaces.Interface
     environment: Mapping[str, str] = field(default_factory=dict)
+    files: Mapping[str, str] = field(default_factory=dict)
+    """Written over that copy."""
+    has_middleware: bool = True
 
 
 SERVE = [NEURO_NET, "serve", "registries"]
@@ -35,6 +39,7 @@ OURS = {
     "grpc": Server("neuro_net, gRPC", [*SERVE, "--http-port", "0", "--grpc-port"], interfaces.grpc),
     "http": Server("neuro_net, HTTP", [*SERVE, "--grpc-port", "0", "--http-port"], interfaces.neuro_san_http),
 }
+BY_HAND = Server("create_agent by hand", [sys.executable, "plain_server.py"], interfaces.plain)
 
 
 def neuro_san(interpreter: Path) -> Server:
@@ -46,18 +51,49 @@ def neuro_san(interpreter: Path) -> Server:
     )
 
 
+def agno(interpreter: Path) -> Server:
+    return Server(
+        f"agno {peer.AGNO_VERSION}",
+        [str(interpreter), "agno_server.py"],
+        interfaces.agent_os,
+        {"AGNO_TELEMETRY": "false"},
+        has_middleware=False,
+    )
+
+
+@contextmanager
+def project(files: Mapping[str, str]) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as folder:
+        root = Path(shutil.copytree(PROJECT, Path(folder, "project")))
+        for name, text in files.items():
+            (root / name).parent.mkdir(parents=True, exist_ok=True)
+            (root / name).write_text(text)
+        yield root
+
+
+def registry(networks: Mapping[str, str]) -> dict[str, str]:
+    """The files that serve these networks, and no others."""
+    include = 'include "registries/common.hocon"'
+    files = {f"registries/{name}.hocon": f"{include}\n{text}" for name, text in networks.items()}
+    return files | {"registries/manifest.hocon": "\n".join(f'"{name}.hocon": true' for name in networks)}
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
 @contextmanager
 def running(server: Server, model_url: str) -> Iterator[tuple[psutil.Popen, int]]:
     """Start the server, and give its process and port at once. A failure inside gets the end of its log."""
     # The caller's own settings, keys, proxies and tracing must not reach the servers.
     environment = {name: os.environ[name] for name in ("PATH", "HOME", "LANG") if name in os.environ}
     environment |= {"OPENAI_API_KEY": "benchmark", "OPENAI_BASE_URL": model_url, "OPENAI_API_BASE": model_url}
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+", errors="replace") as log:
+    port = free_port()
+    with project(server.files) as root, tempfile.TemporaryFile("w+", errors="replace") as log:
         process = psutil.Popen(
             [*server.command, str(port)],
-            cwd=shutil.copytree(PROJECT, Path(folder, "project")),
+            cwd=root,
             env={**environment, **server.environment},
             stdin=subprocess.DEVNULL,
             stdout=log,

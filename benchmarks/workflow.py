@@ -1,32 +1,22 @@
-"""Times a workflow's step and a large network's load: `python benchmarks/workflow.py`.
+"""What a workflow's step costs, and how long a large network takes to load."""
 
-The scripted model runs in another process, so that all the CPU counted here is the server's.
-"""
-
-import asyncio
-import os
 import statistics
-import subprocess
-import sys
-import tempfile
 import time
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
+import uvloop
+
+from benchmarks.in_process import model_apart, own_cpu_ms
+from benchmarks.report import Row, table
+from benchmarks.servers import project, registry
 from neuro_net import Network
 
 STEPS = 10
 NODES = 200
 TURNS = 30
-TRIALS = 7
-MODEL = """
-import sys
-from neuro_net.testing import ScriptedEndpoint
-
-with ScriptedEndpoint(lambda request: "Done.") as endpoint:
-    print(endpoint.url, flush=True)
-    sys.stdin.read()
-"""
+ROUNDS = 7
 
 
 def chain(length: int) -> str:
@@ -40,49 +30,31 @@ def chain(length: int) -> str:
     return "agents = [\n{}\n]\nedges = [\n{}\n]".format("\n".join(agents), "\n".join(edges))
 
 
-async def cpu_ms(network: Network, name: str) -> float:
-    began = time.process_time()
-    for _ in range(TURNS):
-        await network.chat("Hello.", network=name)
-    return (time.process_time() - began) * 1000 / TURNS
+async def time_turns(root: Path) -> list[Row]:
+    async with Network.load(root / "registries", store="memory://") as network:
+        turns = [partial(network.chat, "Hello.", network=name) for name in ("agent", "short", "long")]
+        agent, short, long = await own_cpu_ms(turns, TURNS, ROUNDS)
+    return [
+        ("CPU that a step adds to its agent's own, ms", (long - short) / STEPS - agent),
+        ("CPU that a one-step workflow adds to its agent's turn, ms", short - agent),
+    ]
 
 
-async def time_turns(folder: Path) -> None:
-    async with Network.load(folder, store="memory://") as network:
-        names = ("agent", "short", "long")
-        trials = [[await cpu_ms(network, name) for name in names] for _ in range(TRIALS + 1)][1:]
-    agent, short, long = map(statistics.median, zip(*trials, strict=True))
-    step = (long - short) / STEPS
-    print(f"CPU for a turn of one agent:       {agent:.2f} ms")
-    print(f"The same agent as a workflow:      {short:.2f} ms")
-    print(f"Each further step, with its agent: {step:.2f} ms")
-    print(f"What a step adds to its agent:     {step - agent:.2f} ms")
-
-
-def time_load(folder: Path) -> None:
+def time_load(root: Path) -> Row:
     seconds = []
     for trial in range(3):  # A new text each time, since parsed files are cached.
-        (file := folder / "large.hocon").write_text(f"# {trial}\n{chain(NODES)}")
+        (file := root / "large.hocon").write_text(f"# {trial}\n{chain(NODES)}")
         began = time.perf_counter()
         Network.load(file, store="memory://")
         seconds.append(time.perf_counter() - began)
-    print(f"Loading {NODES} nodes:                 {statistics.median(seconds):.2f} s")
+    return f"Loading {NODES} nodes, each with a template, s", statistics.median(seconds)
 
 
 def main() -> None:
-    command = [sys.executable, "-c", MODEL]
-    with (
-        tempfile.TemporaryDirectory() as root,
-        subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as model,
-    ):
-        assert model.stdout
-        os.environ.update(OPENAI_BASE_URL=model.stdout.readline().strip(), OPENAI_API_KEY="sk-benchmark")
-        (folder := Path(root, "registries")).mkdir()
-        (folder / "agent.hocon").write_text('agents = [{ name = step0, instructions = "Begin." }]')
-        (folder / "short.hocon").write_text(chain(1))
-        (folder / "long.hocon").write_text(chain(1 + STEPS))
-        asyncio.run(time_turns(folder))
-        time_load(folder)
+    agent = 'agents = [{ name = step0, instructions = "Begin." }]'
+    files = registry({"agent": agent, "short": chain(1), "long": chain(1 + STEPS)})
+    with project(files) as root, model_apart():
+        print(table(["Measure", "Result"], [*uvloop.run(time_turns(root)), time_load(root)]))
 
 
 if __name__ == "__main__":

@@ -1,0 +1,58 @@
+"""Measures this process, whose CPU clock is fine enough for small differences."""
+
+import asyncio
+import gc
+import os
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from neuro_net.testing import Reply, Request, ScriptedEndpoint
+from neuro_net.testing.script import Step, improvise
+
+SETTLE_SECONDS = 0.01
+
+
+def repeat(request: Request) -> Step:
+    """Say the last message again, unless middleware asks for a structure."""
+    return improvise(request) if "response_format" in request.body else Reply(request.last)
+
+
+@contextmanager
+def model_apart() -> Iterator[None]:
+    """Point OpenAI's clients at a scripted model whose CPU is another process's."""
+    command = [sys.executable, "-m", __name__]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as model:
+        assert model.stdout
+        url = model.stdout.readline().strip()
+        os.environ.update(OPENAI_BASE_URL=url, OPENAI_API_BASE=url, OPENAI_API_KEY="benchmark")
+        yield
+
+
+async def own_cpu_ms(
+    turns: Sequence[Callable[[], Awaitable[object]]], count: int, rounds: int
+) -> list[float]:
+    """The median CPU of each kind of turn. They alternate, so that a busy spell hits them alike."""
+    for turn in turns:
+        await turn()
+    gc.collect()
+    gc.freeze()  # As a server does once it has loaded.
+    batches = [[await _batch(turn, count) for turn in turns] for _ in range(rounds)]
+    return [statistics.median(each) for each in zip(*batches, strict=True)]
+
+
+async def _batch(turn: Callable[[], Awaitable[object]], count: int) -> float:
+    began = time.process_time()
+    for _ in range(count):
+        await turn()
+    await asyncio.sleep(SETTLE_SECONDS)  # For work that follows the answer.
+    return (time.process_time() - began) * 1000 / count
+
+
+if __name__ == "__main__":
+    with ScriptedEndpoint(repeat, record=False) as endpoint:
+        print(endpoint.url, flush=True)
+        sys.stdin.read()

@@ -1,0 +1,85 @@
+"""The CPU that each shipped middleware adds to a turn."""
+
+from functools import partial
+from pathlib import Path
+
+import uvloop
+
+from benchmarks.in_process import model_apart, own_cpu_ms
+from benchmarks.report import Row, is_quick, table
+from benchmarks.servers import project, registry
+from benchmarks.workloads import BenchmarkError
+from neuro_net import Network
+from neuro_net.events import Final
+
+AGENT = """
+agents = [
+  { name = desk, description = "Answers questions.", instructions = desk, tools = [lookup, other] }
+  { name = lookup, function = ${takes_a_key}, class = "workload_code.Lookup" }
+  { name = other, function = ${takes_a_key}, class = "workload_code.Lookup" }
+]
+"""
+FILES = {
+    "skills/refunds/SKILL.md": "---\nname: refunds\ndescription: Handles refunds.\n---\nAsk for the receipt.",
+    "handbook/returns.md": "A kettle can be returned within thirty days.",
+}
+SHORT = "Where is my order?"
+PROSE = "The customer ordered 3 items on 2024-01-15, at $12.50 each, and they have not arrived yet. "
+DETAILS = "Write to kim@example.org or call +44 20 7946 0958 today. "
+
+
+def listed(name: str, args: str = "") -> str:
+    return f"middleware = [{{ class = neuro_net.middleware.{name}Middleware, args {{ {args} }} }}]"
+
+
+SHIPPED = {
+    "Policy": listed("Policy", 'note = "Be brief."'),
+    "Budget": listed("Budget", "max_model_calls = 10"),
+    "Logging": listed("Logging"),
+    "RateLimit": listed("RateLimit", "turns = 1000000"),
+    "Summarization": listed("Summarization"),
+    "ToolSelector": listed("ToolSelector", "max_tools = 1"),
+    "Skills": listed("Skills", "skill_sources = [skills]"),
+    "Knowledge": 'knowledge_bases = [{ name = handbook, path = handbook, description = "Returns." }]',
+    "Memory": "memory_config { single_user = true, modules = [{ name = tastes, scope = user,"
+    ' relevance_prompt = "Likes and dislikes." }] }',
+    "Redaction": listed("Redaction"),
+}
+
+
+async def streamed(network: Network, name: str, text: str) -> None:
+    *_, last = [event async for event in network.stream(text, network=name)]
+    if not isinstance(last, Final):
+        raise BenchmarkError(f"a turn with {name} ended with {last}")
+
+
+async def added(network: Network, name: str, text: str, count: int, rounds: int) -> Row:
+    """To a whole answer, and to a streamed one."""
+    turns = [partial(network.chat, text, network=each) for each in ("plain", name)]
+    streams = [partial(streamed, network, each, text) for each in ("plain", name)]
+    plain, whole, plain_stream, stream = await own_cpu_ms([*turns, *streams], count, rounds)
+    return whole - plain, stream - plain_stream
+
+
+async def run(root: Path, count: int, rounds: int) -> list[Row]:
+    rows: list[Row] = []
+    async with Network.load(root / "registries") as network:
+        for name in SHIPPED:
+            rows.append([name, *await added(network, name, SHORT, count, rounds)])
+        for size in (4, 40):  # Half is the question, and half the answer.
+            text = (DETAILS + PROSE * 22)[:2000] * (size // 4)
+            figures = await added(network, "Redaction", text, max(1, count * 2 // size), rounds)
+            rows.append([f"Redaction, {size} KB", *figures])
+    return rows
+
+
+def main() -> None:
+    count, rounds = (1, 1) if is_quick(__doc__) else (20, 7)
+    networks = {name: AGENT + text for name, text in {"plain": "", **SHIPPED}.items()}
+    with project(registry(networks) | FILES) as root, model_apart():
+        rows = uvloop.run(run(root, count, rounds))
+    print(table(["Middleware", "CPU added, ms", "Streamed, ms"], rows))
+
+
+if __name__ == "__main__":
+    main()
