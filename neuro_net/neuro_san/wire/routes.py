@@ -64,7 +64,7 @@ class _Api:
     async def list(self, request: Request, caller: Caller) -> Response:
         agents = [
             {"agent_name": each.name, "description": each.description, "tags": each.tags}
-            for each in await self._service.list()
+            for each in await self._service.list(caller)
         ]
         return json_response({"agents": agents})
 
