@@ -13,6 +13,8 @@ from starlette.requests import Request
 from neuro_net.context import Caller
 from neuro_net.errors import Code, TurnError
 from neuro_net.events import Approval, Decision, Error, Event, Final, Json, Progress, Token, Turn
+from neuro_net.runtime.structure import split_structure
+from neuro_net.runtime.tools.external import result_text
 from neuro_net.service import Service
 from neuro_net.transports.common import ANSWER, beside_text, decision, question, sendable
 from neuro_net.transports.http.bodies import read_json
@@ -81,6 +83,7 @@ class _Narrator:
     def __init__(self, run: ui.RunAgentInput) -> None:
         self._thread, self._run = run.thread_id, run.run_id
         self._message = ""
+        self._said: list[str] = []
 
     def opening(self) -> ui.BaseEvent:
         return ui.RunStartedEvent(
@@ -88,6 +91,8 @@ class _Narrator:
         )
 
     def tell(self, event: Event) -> Iterator[ui.BaseEvent]:
+        if isinstance(event, Final) and self._is_unsaid(event):  # Chat front ends show only messages.
+            yield from self.tell(Token(text=result_text("", event.structure)))
         if self._message and isinstance(event, Final | Error):
             yield ui.TextMessageEndEvent(message_id=self._message)
         match event:
@@ -95,6 +100,7 @@ class _Narrator:
                 if not self._message:
                     self._message = secrets.token_hex(16)
                     yield ui.TextMessageStartEvent(message_id=self._message, role="assistant")
+                self._said.append(event.text)
                 yield ui.TextMessageContentEvent(message_id=self._message, delta=event.text)
             case Progress():
                 value = {"text": event.text, "structure": event.structure, "origin": event.origin}
@@ -107,6 +113,12 @@ class _Narrator:
                 if event.variables:
                     yield ui.StateSnapshotEvent(snapshot=event.variables)
                 yield self._closing(event)
+
+    def _is_unsaid(self, final: Final) -> bool:
+        """Whether the answer is a structure alone, which the tokens did not spell out."""
+        if final.text or final.structure is None:
+            return False
+        return split_structure("".join(self._said))[1] != final.structure
 
     def _closing(self, final: Final) -> ui.BaseEvent:
         closing = ui.RunFinishedEvent(thread_id=self._thread, run_id=self._run)
