@@ -1,4 +1,4 @@
-"""Decides whether spans are made. If they are not, OpenTelemetry is not imported."""
+"""Decides whether spans are made. If they are not, nothing is imported for them."""
 
 from __future__ import annotations
 
