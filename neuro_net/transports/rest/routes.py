@@ -16,6 +16,7 @@ from neuro_net.descriptions import Session, SessionPage
 from neuro_net.errors import Code, TurnError
 from neuro_net.events import Decision, Error, Event, Turn
 from neuro_net.service import Service
+from neuro_net.transports import web
 from neuro_net.transports.http.bodies import encode, json_response, read_json
 from neuro_net.transports.http.endpoint import Endpoint
 from neuro_net.transports.http.failures import failure_response, is_refusal
@@ -47,6 +48,7 @@ def endpoints(service: Service) -> list[Endpoint]:
         Endpoint("DELETE", session, api.delete, "Delete a session, and cancel its turn.", shapes.Deleted),
         Endpoint("POST", "/v1/approvals/{id}", api.decide, decide, FINAL_EVENT, shapes.ApprovalRequest),
         get("/v1/problems", api.problems, "The faults in the registry's files.", shapes.ProblemList),
+        *web.endpoints(),
     ]
 
 

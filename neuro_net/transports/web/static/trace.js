@@ -1,0 +1,124 @@
+// Makes a tree of steps from a conversation's events: turns, and in them agents, models, tools and middleware.
+
+export const now = () => performance.now() / 1000;
+
+export class Trace {
+  turns = [];
+  /** The steps of the agents and tools that are at work. */
+  working = new Set();
+  #frames = new Map();
+
+  get turn() {
+    return this.turns.at(-1);
+  }
+
+  begin(label) {
+    const turn = { kind: "turn", name: label, depth: 0, start: now(), children: [], names: new Set() };
+    this.turns.push(Object.assign(turn, { turn }));
+    this.#frames.clear();
+  }
+
+  /** Every step, each after its parent, so that agents who work side by side do not interleave. */
+  steps() {
+    const found = [];
+    const visit = (step) => {
+      found.push(step);
+      step.children.forEach(visit);
+    };
+    this.turns.forEach(visit);
+    return found;
+  }
+
+  add(event) {
+    if (event.type === "final" || event.type === "error") return this.#end(event);
+    if (event.type === "token" || event.type === "approval") return;
+    const frame = this.#frame(event.origin, event.instances);
+    if (event.type === "progress") return this.#progress(frame, event);
+    this.turn.isTraced = true;
+    if (event.type === "message") this.#message(frame, event);
+    else if (event.type === "tool_call") this.#call(frame, event);
+    else if (event.type === "tool_result") this.#result(frame, event);
+    else if (event.type === "middleware") this.#hook(frame, event);
+  }
+
+  #step(parent, kind, name, more) {
+    const step = { kind, name, parent, depth: parent.depth + 1, turn: this.turn, start: now(), children: [] };
+    parent.children.push(Object.assign(step, more));
+    return step;
+  }
+
+  /** The step of one call of an agent or tool. It is that of the `tool_call` event, if there was one. */
+  #frame(origin, instances) {
+    if (!origin.length) return this.turn;
+    const key = JSON.stringify([origin, instances]);
+    if (!this.#frames.has(key)) {
+      const parent = this.#frame(origin.slice(0, -1), instances.slice(0, -1));
+      const name = origin.at(-1);
+      const called = [...(parent.calls?.values() ?? [])].find((call) => call.name === name && !call.hasBegun);
+      this.#frames.set(key, Object.assign(called ?? this.#step(parent, "call", name), { hasBegun: true }));
+      this.turn.names.add(name);
+    }
+    return this.#frames.get(key);
+  }
+
+  #progress(frame, { text, structure }) {
+    if (structure?.activity === "started") this.working.add(frame);
+    else if (structure?.activity === "finished") this.#finish(frame);
+    else this.#step(frame, "note", text || "Progress", { output: text, structure, isInstant: true });
+  }
+
+  #finish(step) {
+    this.working.delete(step);
+    this.#modelReplied(step);
+    step.seconds ??= now() - step.start;
+  }
+
+  #message(frame, { role, text, structure, usage, seconds }) {
+    if (role === "system") frame.instructions = text;
+    else if (role === "user") this.#modelAsked(Object.assign(frame, { input: text }));
+    else if (!usage) this.#step(frame, "note", text || "Note", { output: text, structure, isInstant: true });
+    else this.#answered(Object.assign(frame, { output: text, usage, seconds }));
+  }
+
+  #answered(frame) {
+    this.#modelReplied(frame);
+    const own = frame.usage.agents[frame.name];
+    const models = frame.children.filter((step) => step.kind === "model");
+    if (models.length === 1 && own?.model_calls === 1) models[0].usage = own;
+  }
+
+  #call(frame, { id, tool, args }) {
+    this.#modelReplied(frame);
+    (frame.calls ??= new Map()).set(id, this.#step(frame, "call", tool, { args }));
+  }
+
+  #result(frame, { id, tool, text, failed, seconds }) {
+    const step = frame.calls?.get(id) ?? this.#step(frame, "call", tool);
+    Object.assign(step, { output: text, seconds, outcome: failed ? "failed" : undefined });
+    frame.calls?.delete(id);
+    // A result is reported as its model is shown it. Results that come with the answer show no model call.
+    if (!frame.calls?.size) this.#modelAsked(frame);
+  }
+
+  #hook(frame, { name, hook, effect, seconds }) {
+    this.#modelReplied(frame);
+    this.#step(frame, "middleware", name, { hook, outcome: effect, seconds, start: now() - seconds });
+  }
+
+  // A model call has no event of its own: it lasts from the model's input to the agent's next event.
+  #modelAsked(frame) {
+    frame.model ??= this.#step(frame, "model", "Model call");
+  }
+
+  #modelReplied(frame) {
+    if (frame.model) frame.model.seconds = now() - frame.model.start;
+    frame.model = null;
+  }
+
+  #end(event) {
+    for (const step of this.steps()) if (step.turn === this.turn && !step.isInstant) this.#finish(step);
+    const failure = event.code === "cancelled" ? "stopped" : "failed";
+    const outcome = event.type === "error" ? failure : event.approvals.length ? "paused" : undefined;
+    Object.assign(this.turn, { outcome, usage: event.usage, output: event.text ?? event.message });
+  }
+}
