@@ -41,6 +41,7 @@ from neuro_net.service.sessions.records import Records
 from neuro_net.service.sessions.turns import Turns
 from neuro_net.service.stamps import stamps
 from neuro_net.service.upkeep import store_for, sweep_for_ever
+from neuro_net.telemetry.tracing import incoming
 
 log = logging.getLogger(__name__)
 
@@ -130,6 +131,7 @@ class Service:
 
     async def caller_of(self, headers: Mapping[str, Any], address: str) -> Caller:
         """Say who sent a request with these headers, whose names are in lower case. Raises TurnError."""
+        incoming.set(headers)
         forwarded = {
             name: value for name in self._forwarded if isinstance(value := headers.get(name.lower()), str)
         }
