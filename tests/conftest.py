@@ -10,7 +10,7 @@ import pytest
 import neuro_net
 from neuro_net.testing import ScriptedEndpoint
 
-PROVIDER_VARIABLES = ("OPENAI_", "ANTHROPIC_", "GOOGLE_", "GEMINI_", "AZURE_", "AWS_", "LANGSMITH_")
+PROVIDER_VARIABLES = ("OPENAI_", "ANTHROPIC_", "GOOGLE_", "GEMINI_", "AZURE_", "AWS_", "LANGSMITH_", "OTEL_")
 
 
 def require(program):
