@@ -8,6 +8,7 @@ import ctypes
 import logging
 import multiprocessing
 import os
+import shutil
 import signal
 import sys
 import time
@@ -16,6 +17,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection
 from pathlib import Path
+from tempfile import mkdtemp
 from typing import Any
 
 from neuro_net.config.settings import Settings, spell
@@ -34,6 +36,7 @@ STEADY_SECONDS = 30.0
 _CLEAN_UP_SECONDS = 6.0
 _STOPS = (signal.SIGTERM, signal.SIGINT)
 _PR_SET_PDEATHSIG = 1
+_METRICS_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
 
 
 def supervise(settings: Settings) -> None:
@@ -50,6 +53,10 @@ def supervise(settings: Settings) -> None:
         for name in ("grpc_port", "http_port"):
             with ports.explained(settings, name):
                 taken[name] = stack.enter_context(ports.hold(ips, getattr(settings, name)))
+        if not os.environ.get(_METRICS_FOLDER):  # So that any worker reports the metrics of all.
+            # The first worker to exit would remove a TemporaryDirectory.
+            folder = os.environ[_METRICS_FOLDER] = mkdtemp(prefix="neuro-net-")
+            stack.callback(shutil.rmtree, folder, ignore_errors=True)
         workers = [_Worker(replace(settings, **taken)) for _ in range(settings.workers)]
         stack.callback(_drain, workers, settings.grace_seconds, signals)
         _keep(workers, signals)
@@ -109,6 +116,7 @@ class _Worker:
             return None
         how = f"signal {-exit_code}" if exit_code < 0 else f"code {exit_code}"
         failure = self._failure or TurnError(Code.INTERNAL, f"the worker {self.process.pid} ended with {how}")
+        _forget_gauges(self.process.pid)
         self._reports.close()
         self.process.close()
         self.process, now = None, time.monotonic()
@@ -132,6 +140,12 @@ class _Worker:
             (self.ready_line,) = details
         else:
             self._failure = kind(*details)
+
+
+def _forget_gauges(pid: int) -> None:
+    from prometheus_client.multiprocess import mark_process_dead  # Late: on import it looks for the folder.
+
+    mark_process_dead(pid)  # type: ignore[no-untyped-call]
 
 
 def _work(settings: Settings, report: Connection, supervisor: int) -> None:
