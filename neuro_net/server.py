@@ -6,10 +6,9 @@ import ipaddress
 import logging
 import os
 import signal
-import socket
 import sys
 import threading
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Self
@@ -21,7 +20,7 @@ from neuro_net.neuro_san.wire import routes as neuro_san
 from neuro_net.service import Service
 from neuro_net.service.catalog import Catalog
 from neuro_net.service.schedules import Scheduler
-from neuro_net.transports import a2a, agui, mcp, metrics, openai, rest
+from neuro_net.transports import a2a, agui, mcp, metrics, openai, ports, rest
 from neuro_net.transports.grpc.listener import GrpcListener
 from neuro_net.transports.http.listener import HttpListener
 
@@ -88,12 +87,16 @@ class Server:
                 yield cls(service, grpc_address, http_url, api_key)
 
 
-def serve(settings: Settings) -> None:
+def _print_now(line: str) -> None:
+    print(line, flush=True)
+
+
+def serve(settings: Settings, announce: Callable[[str], None] = _print_now) -> None:
     """Serve until SIGTERM or SIGINT. This is a program's last act: the process ends soon after the grace."""
-    run(_serve(settings))
+    run(_serve(settings, announce))
 
 
-async def _serve(settings: Settings) -> None:
+async def _serve(settings: Settings, announce: Callable[[str], None]) -> None:
     async with Server.start(settings) as server:
         # What is loaded by now lives for good, so the collector need not look at it again.
         gc.collect()
@@ -105,7 +108,7 @@ async def _serve(settings: Settings) -> None:
         count = len(await server.service.list())
         protocol = "gRPC with TLS" if settings.tls_cert else "gRPC"
         places = f"over {protocol} on {server.grpc_address} and over HTTP on {server.http_url}"
-        print(f"Serving {count} network{'s' * (count != 1)} {places}", flush=True)
+        announce(f"Serving {count} network{'s' * (count != 1)} {places}")
         await stopping.wait()
         log.info(
             "stopping: running turns have %g s to finish; signal again to stop now", settings.grace_seconds
@@ -136,14 +139,7 @@ def _abandon() -> None:
 
 async def _addresses(settings: Settings) -> list[str]:
     """Return the host's IP addresses, if the server may listen on them."""
-    host = settings.host.strip("[]")
-    try:
-        found = await asyncio.to_thread(socket.getaddrinfo, host, None, type=socket.SOCK_STREAM)
-    except (OSError, UnicodeError):
-        raise ConfigError(
-            f"{spell('host')}: '{settings.host}' is not a known name or an IP address"
-        ) from None
-    ips = list(dict.fromkeys(str(each[4][0]) for each in found))
+    ips = await asyncio.to_thread(ports.resolve, settings.host)
     if settings.auth is None and not all(ipaddress.ip_address(ip).is_loopback for ip in ips):
         raise ConfigError(
             f"other machines could reach {settings.host}, so {spell('auth')} must be set; "

@@ -12,9 +12,8 @@ import shutil
 import signal
 import sys
 import time
-from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from multiprocessing.connection import Connection
 from pathlib import Path
 from tempfile import mkdtemp
@@ -161,9 +160,8 @@ def _work(settings: Settings, report: Connection, supervisor: int) -> None:
 
     from neuro_net import server
 
-    sys.stdout = _Diverted(sys.stdout, announce)
     try:
-        server.serve(settings)
+        server.serve(settings, announce)
     except ConfigError as error:
         report.send((ConfigError, *error.problems))
     except TurnError as error:
@@ -175,24 +173,3 @@ def _work(settings: Settings, report: Connection, supervisor: int) -> None:
 def _stop_unless_stopping(*details: Any) -> None:
     if callable(stop := signal.getsignal(signal.SIGTERM)):
         stop(*details)
-
-
-@dataclass
-class _Diverted:
-    """Standard output, less the server's ready line."""
-
-    stream: Any
-    announce: Callable[[str], None] | None
-    _line: str = ""
-
-    def write(self, text: str) -> int:
-        if not (self.announce and (self._line or text.startswith("Serving "))):
-            return int(self.stream.write(text))
-        self._line += text
-        if self._line.endswith("\n"):
-            self.announce(self._line.rstrip())
-            self.announce = None
-        return len(text)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.stream, name)

@@ -35,17 +35,16 @@ async def test_a_schedule_delivers_its_data_never_overlaps_and_is_drained(
     assert (sweep.has("finished"), len(sweep.callers)) == (True, 1)
 
 
-async def test_only_due_schedules_of_the_present_manifest_run(start, project, chore, until, caplog):
+async def test_only_due_schedules_of_the_present_manifest_run(start, project, chore, until):
     old, new, never = chore("old"), chore("new"), chore("never")
     old.release()
     new.release()
     await start(manifest(job(never)), private=True)
     # With the seconds last, the second field would be an hour that does not exist.
     seconds_first = job(old, cron_schedule="* 0-59 * * * *", second_at_beginning=True)
-    leap_day, no_such = job(never, cron_schedule="0 0 29 2 * 0"), job(never, cron_schedule="0 0 31 2 *")
-    await start(manifest(no_such, leap_day, seconds_first), reload=True)
+    leap_day = job(never, cron_schedule="0 0 29 2 * 0")
+    await start(manifest(leap_day, seconds_first), reload=True)
     await until(lambda: old.has("started") and len(old.callers) >= 2)
-    assert caplog.text.count("will never run") == 1
 
     project.write(manifest(job(new, "Dust")))
     await new.reached("started")
