@@ -87,6 +87,8 @@ class _Text(str):
             return "the file ends too early"
         if found == '"':
             return "unexpected '\"': a quote is not closed, or an '=' or ':' is missing"
+        if found.isspace() and not found.isascii():
+            return f"unexpected {found!r}, a no-break or other special space; type a plain space"
         return f"unexpected {found!r}" + ("" if found in "{}[]," else "; is a comma, '=' or quote missing?")
 
 

@@ -1,6 +1,8 @@
 """Turns the short type notation, such as `list[str]`, into JSON Schema."""
 
 import ast
+import re
+from copy import deepcopy
 from typing import Any
 
 from neuro_net.config.checker import Checker, resembled
@@ -12,6 +14,7 @@ ROOT = "__root__"
 MAX_LENGTH = 4000
 MAX_BRACKETS = 32
 
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _NULL = {"type": "null"}
 _PLAIN: dict[str, Json] = {
     **{name: {"type": "string"} for name in ("str", "string")},
@@ -43,7 +46,7 @@ def _schema(node: ast.expr) -> Json:
         case ast.Constant(None):
             return dict(_NULL)
         case ast.Name(name) if name.lower() in _PLAIN:
-            return dict(_PLAIN[name.lower()])
+            return deepcopy(_PLAIN[name.lower()])
         case ast.Name(name):
             hint = (
                 did_you_mean(name.lower(), _PLAIN) or "; the types are str, int, float, bool, list, dict, any"
@@ -82,6 +85,8 @@ def enum_of(choices: Any) -> Json:
     kinds = set(map(type, choices)) if isinstance(choices, list) else set()
     if kinds not in ({str}, {int}):
         raise ValueError("an enum should list text alone, or whole numbers alone")
+    if any(abs(each) >= 2**63 if kinds == {int} else _SURROGATE.search(each) for each in choices):
+        raise ValueError("an enum cannot hold a number beyond 64 bits, or half of a surrogate pair")
     return {"type": "string" if kinds == {str} else "integer", "enum": list(dict.fromkeys(choices))}
 
 

@@ -1,8 +1,12 @@
 """Turns `function.parameters` into JSON Schema, and checks it."""
 
 import re
+from functools import lru_cache
 from typing import Any
 
+import jsonschema_rs
+
+from neuro_net import jsonish
 from neuro_net.config.checker import Checker, resembled
 from neuro_net.config.source import Source
 from neuro_net.errors import did_you_mean
@@ -54,7 +58,33 @@ def read_parameters(value: Any, source: Source, checker: Checker) -> Json | None
     elif written.keys().isdisjoint(("type", "properties", "$ref", *_SCHEMA_LISTS)):
         checker.error(source, "'function.parameters' should list its arguments under 'properties'")
     schema: Json = _Translator(checker, written).schema({"type": "object"} | written, source, "parameters")
+    if checker.errors == errors:
+        _check_whole(schema, source, checker)
     return schema if checker.errors == errors else None
+
+
+@lru_cache(maxsize=1024)
+def validator_of(schema: bytes) -> Any:
+    def refuse(uri: str) -> Any:
+        raise ValueError(f"a schema cannot refer to {uri}")
+
+    return jsonschema_rs.validator_for(jsonish.loads(schema), retriever=refuse)
+
+
+def _check_whole(schema: Json, source: Source, checker: Checker) -> None:
+    """The validator that will check calls has the last word, on keywords that we do not look into too."""
+    try:
+        validator_of(jsonish.dumps(schema))
+    except (ValueError, jsonschema_rs.ReferencingError) as error:
+        path = getattr(error, "instance_path", ())
+        place = f" at '{'.'.join(map(str, path))}'" if path else ""
+        reason = str(error).partition("\n")[0][:200]
+        checker.error(source.at(*path), f"this is not valid JSON Schema{place}: {reason}")
+
+
+def _spelled_out(schema: Any) -> Any:
+    """Providers and tools expect each property's schema to be an object."""
+    return {} if schema is True else {"not": {}} if schema is False else schema
 
 
 class _Translator:
@@ -94,7 +124,8 @@ class _Translator:
         elif key in _SCHEMA_LISTS:
             return [self.schema(each, source.at(index), name) for index, each in enumerate(value)]
         elif key in _SCHEMA_TABLES:
-            return {inner: self.schema(each, source.at(inner), inner) for inner, each in value.items()}
+            table = {inner: self.schema(each, source.at(inner), inner) for inner, each in value.items()}
+            return {inner: _spelled_out(each) for inner, each in table.items()}
         elif key == "$ref" and not self._resolves(value):
             self._checker.error(
                 source, f"'$ref' should point within these parameters, and '{value}' does not"

@@ -3,10 +3,12 @@
 import os
 import re
 from dataclasses import dataclass
+from io import StringIO
 from pathlib import Path
 from typing import Self
 
 from dotenv import load_dotenv
+from dotenv.parser import parse_stream
 
 import neuro_net.registries
 from neuro_net.config.checker import Checker, resembled
@@ -61,11 +63,17 @@ class Registry:
     def load_env(self) -> None:
         """Add the variables of the project's .env that are not set already."""
         path = self.root / ".env"
+        if os.path.isdir(path) or not os.path.exists(path):  # noqa: PTH110, PTH112 - never raise
+            return
+        text = read_text(path)
+        # python-dotenv would go on without the line, which may be the one that turns a guard on.
+        for written, line in (each.original for each in parse_stream(StringIO(text)) if each.error):
+            blank_lines = written.removesuffix(written.lstrip()).count("\n")
+            raise Source(path, line + blank_lines).error("write NAME=value, and close any quote")
         try:
-            load_dotenv(path, encoding="utf-8-sig")
-        except (OSError, ValueError) as error:
-            reason = error.strerror if isinstance(error, OSError) else "save it as UTF-8 text"
-            raise Source(path).error(f"cannot be read: {reason}") from None
+            load_dotenv(stream=StringIO(text))
+        except ValueError:
+            raise Source(path).error("it holds a character that the environment cannot take") from None
 
     def read(self) -> Listing:
         reader = _Reader(self.root)

@@ -1,5 +1,6 @@
 """Reads YAML text. Unquoted scalars mean what they do in HOCON, so `no` and `12:30` stay text."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from neuro_net.config.syntax import (
 )
 
 _TEXT_TAG = "tag:yaml.org,2002:str"
+_ODD_SPACE = re.compile(r"(?:^-|^[\w.-]+:)[^\S \t\n]")
 
 
 def parse_yaml(content: str, file: Path) -> Node:
@@ -83,6 +85,9 @@ class _Reader:
         for key, value in zip(items[::2], items[1::2], strict=True):
             if not isinstance(key, Scalar):
                 raise key.source.error("a key must be text")
+            is_alone = isinstance(value, Scalar) and not (value.text or value.quoted)
+            if is_alone and ":" in key.text and not key.quoted:  # YAML reads `{a:b}` as one key.
+                raise key.source.error(f"a space is missing after the ':' in '{key.text[:80]}'")
             if key.text == "<<" and not key.quoted:
                 merged += value.items if isinstance(value, Array) else [value]
             else:
@@ -101,6 +106,8 @@ def _scalar(event: Any, source: Source) -> Scalar:
     if event.style or event.tag:
         text = whole_characters(event.value, source)
         return Scalar(source, text, text, quoted=True)
+    if _ODD_SPACE.match(event.value):
+        raise source.error("a no-break or other special space follows the ':' or '-'; type a plain space")
     if event.value in ("", "~"):
         return Scalar(source, None, event.value)
     return Scalar.unquoted(source, event.value)

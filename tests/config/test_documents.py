@@ -251,6 +251,10 @@ def test_threads_do_not_disturb_each_other_or_pyparsing(project):
     [
         (".json", '{"middleware": [1],\n"middleware": [2]}', "already set on line 1"),
         (".yaml", "middleware: [1]\nmiddleware: [2]", "already set on line 1"),
+        (".yaml", "a:\n  b:\xa0c", "special space"),
+        (".yaml", "a:\n  -\xa0b", "special space"),
+        (".yaml", "a: 1\nb: {requires_human_approval:true}", "a space is missing"),
+        (".json", '{"a":\n\xa01}', "special space"),
         (".yaml", "a: 1\n\tb: 2", "cannot start any token"),
         (".yaml", "a: 1\nb: !!python/name:os.getcwd", "tag"),
         (".yaml", "a: 1\nb: &b [*b]", "anchor"),

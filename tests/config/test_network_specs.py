@@ -53,6 +53,11 @@ def test_agents_and_tools_are_one_list(spec):
     assert (network.middleware[0].class_path, front.middleware) == ("m.Outer", ())
 
 
+def test_a_property_of_true_or_false_becomes_an_object(spec):
+    (node,) = spec(desk("function.parameters { type = object, properties { a = true, b = false } }")).nodes
+    assert node.function.parameters["properties"] == {"a": {}, "b": {"not": {}}}
+
+
 def test_defaults_are_inherited(spec):
     top = """max_iterations = 7, max_execution_seconds = 10 m, request_timeout_seconds = 0, verbose = true
         sly_data_schema { type = object, required = [a] }"""
@@ -166,6 +171,10 @@ def test_parameters_become_json_schema(spec):
         ("function.parameters { properties.a {}, requried = [a] }", "did you mean 'required'"),
         ("function.parameters { properties.town {}, required = [twn] }", "did you mean 'town'"),
         ('function.parameters.properties.a { "$ref" = "other.json" }', "point within"),
+        ("function.parameters.properties.a.dependencies = [b]", "at 'properties.a.dependencies'"),
+        ("function.parameters.properties.a.minLength = -1", "not valid JSON Schema"),
+        ('function.parameters.properties.a.pattern = "(?a)x"', "not valid JSON Schema"),
+        ('function.parameters { type = object, "$schema" = "urn:other" }', "not valid JSON Schema"),
     ],
 )
 def test_a_fault_in_an_agent_is_one_error(loaded, keys, words):

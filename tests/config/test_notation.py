@@ -89,3 +89,14 @@ def test_the_longer_forms(written, good, bad):
 def test_odd_types_are_refused(text):
     with pytest.raises(ValueError, match=r"type|enum"):
         parse_type(text)
+
+
+@pytest.mark.parametrize("choice", [r"'\ud800'", "0x" + "f" * 3900], ids=["surrogate", "huge"])
+def test_a_choice_must_fit_in_json(choice):
+    with pytest.raises(ValueError, match="cannot hold"):
+        parse_type(f"enum[{choice}]")
+
+
+def test_one_field_does_not_change_the_meaning_of_a_type():
+    assert read_type({"type": "list", "enum": ["a"]}, Source(), Checker())["items"]["enum"] == ["a"]
+    assert parse_type("list") == {"type": "array", "items": {}}

@@ -165,6 +165,14 @@ def test_env_does_not_override(project, monkeypatch):
     assert (os.environ["FIRST"], os.environ["SECOND"]) == ("file", "shell")
 
 
+@pytest.mark.parametrize("line", [b"GUARD: hidden", b'GUARD="hidden', b"set GUARD=hidden", b"GUARD=caf\xe9"])
+def test_a_bad_line_of_env_is_refused_and_not_quoted(project, line):
+    (project.root / ".env").write_bytes(b"FIRST=1\n\n" + line)
+    with pytest.raises(ConfigError, match=r"\.env:3: ") as caught:
+        Registry.locate(str(project.registries)).load_env()
+    assert "hidden" not in str(caught.value)
+
+
 def test_langchain_is_not_imported():
     code = (
         "import sys, neuro_net.config.registry; print([name for name in sys.modules if 'langchain' in name])"
