@@ -5,7 +5,6 @@ Every repeat here is bounded, so a scan is linear.
 """
 
 import ipaddress
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -16,6 +15,8 @@ Match = regex.Match[str]
 
 @dataclass(frozen=True, slots=True)
 class Detector:
+    clue: str
+    """Is found in every match of the pattern. It is far cheaper to look for, and most tokens lack it."""
     pattern: str
     """It may begin at a rare character, which is quick to find, and look behind for the group `start`."""
     tail: str
@@ -37,6 +38,7 @@ _LETTER = rf"{_ESCAPE}(?i:00[c-f]|0[1-9a-d]{_HEX}|1e{_HEX}){_HEX}|[[\p{{L}}\p{{M
 _LOCAL = rf"(?:{_LETTER}|[\d_])(?:{_ESCAPE}002[7bB]|{_LETTER}|[\d_.%+'\u2019\-]){{0,127}}|{_EASTERN}{{1,64}}"
 _AT = r"(?:[@\uff20]|%40|\\u0040)"
 _EMAIL = Detector(
+    r"[@\uff20%\\]",
     rf"{_AT}(?<=(?P<start>{_OUTSIDE_ESCAPE}(?:{_LOCAL}))\\{{0,2}}{_AT})(?![1-4]x\.(?:png|jpe?g|webp|gif|svg))"
     rf"(?:(?:{_LETTER}|{_EASTERN}|[\d\-]){{1,63}}+\.(?<!{_EASTERN}(?<=\.[a-z]{{2,}}{_EASTERN}+)\.)){{1,8}}"
     rf"(?:xn--[a-z\d\-]{{1,59}}|(?:{_LETTER}){{2,24}}|{_EASTERN}{{2,3}})",
@@ -73,6 +75,7 @@ _PHONE_FORMS = (
 )
 # The lookaheads before the forms only turn other text away quickly.
 _PHONE = Detector(
+    r"\d(?:\D*+\d){6}",
     rf"(?=[\d(+\uff0b\\]){_NUMBER_START}(?![^\\]{{0,6}}?[A-Za-z,:])(?:{'|'.join(_PHONE_FORMS)}){_NUMBER_END}",
     _NUMBER_TAIL,
 )
@@ -104,6 +107,7 @@ def _card_end(match: Match) -> int | None:
 
 
 _CARD = Detector(
+    r"\d{4}",
     rf"(?=\d{{4}}){_NUMBER_START}(?=\d(?:{_SEPARATOR}?\d){{13}})(?P<group>\d{{4,19}}+)"
     rf"(?:{_SEPARATOR}(?P<group>\d{{2,12}}+)){{0,4}}{_NUMBER_END}",
     _NUMBER_TAIL,
@@ -112,6 +116,7 @@ _CARD = Detector(
 
 _OCTET = r"(?:25[0-5]|2[0-4][0-9]|[01]?[0-9]?[0-9])"
 _IPV4 = Detector(
+    r"\.[0-9]",
     rf"\.(?=[0-9])(?<={_NUMBER_START}(?<!(?i:version|firmware|build|release)\W{{1,4}}|==)(?P<start>{_OCTET})\.)"
     rf"{_OCTET}\.{_OCTET}\.{_OCTET}(?![\dA-Za-z]|\.\d)",
     r"(?:[0-9][0-9.]{0,17})?",
@@ -134,6 +139,7 @@ def _ipv6_end(match: Match) -> int | None:
 
 
 _IPV6 = Detector(
+    ":",
     rf":(?={_HEX}{{0,4}}:)(?<={_WORD_START}(?<!(?<!\w){_HEX}{{0,4}}:)(?P<start>{_HEX}{{0,4}}):)"
     r"(?=[0-9a-fA-F:]{0,30}::|(?<=:(?=:))|(?:[0-9a-fA-F]{1,4}:){6})[0-9a-fA-F:.]{2,48}(?![0-9A-Za-z])",
     r"[0-9a-fA-F:.]{0,56}",
@@ -152,14 +158,12 @@ _ENDINGS = (
     "com|org|net|edu|gov|info|biz|io|co|ai|app|dev|me|ly|be|gl|tv|eu|uk|us|de|fr|es|it|nl|ch|ca|au|in|jp|br"
 )
 _URL = Detector(
+    "[.:]",
     rf"(?::(?<=(?P<start>(?i:https?|s?ftps?|wss?)):)(?:\\{{0,3}}/){{2}}"
     rf"|\.(?<={_WORD_START}(?P<start>(?i:www))\.)"
     rf"|\.(?=(?:{_ENDINGS})\\?/)(?<=(?<![@.\-]){_WORD_START}(?P<start>{_OUTSIDE_ESCAPE}{_HOST})))"
     rf"(?:{_PLAIN}|{_BRACKET}){{1,4096}}(?<![.,;:!?'*])",
     rf"(?:[A-Za-z0-9\-][^{_NEVER_IN_URL}]{{0,5000}})?",
 )
-
-CLUE = re.compile(r"[\d.:\[]")
-"""Every value and placeholder has one of these, and most tokens have none."""
 
 DETECTORS = {"url": [_URL], "email": [_EMAIL], "ip": [_IPV6, _IPV4], "card": [_CARD], "phone": [_PHONE]}

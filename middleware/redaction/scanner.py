@@ -1,5 +1,6 @@
 """Finds values in a text that arrives in pieces. However it is split, the result is the same."""
 
+import re
 from collections.abc import Callable, Iterator
 from copy import copy
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ import regex
 
 from neuro_net.errors import Code, TurnError
 
-from .detectors import CLUE, DETECTORS, Detector, Match
+from .detectors import DETECTORS, Detector, Match
 
 CONTEXT = 256
 """How far a pattern can look behind."""
@@ -36,14 +37,17 @@ class Rules:
     def __init__(self, types: tuple[str, ...], patterns: tuple[tuple[str, str], ...]) -> None:
         names = "|".join(name.upper() for name in (*DETECTORS, *dict(patterns)))
         placeholder = Detector(
+            r"\[",
             rf"\[(?:REDACTED_(?:{names})|(?:{names})_[a-z2-7]{{16,4000}})\]",
             r"(?:\[[A-Z0-9_]{0,80}[a-z2-7]{0,4000})?",
         )
         detectors = [("", placeholder)]
         detectors += [(name, each) for name in DETECTORS if name in types for each in DETECTORS[name]]
         self.built_in = [
-            Rule(name, regex.compile(each.pattern, regex.V1), each.end) for name, each in detectors
+            (re.compile(each.clue), Rule(name, regex.compile(each.pattern, regex.V1), each.end))
+            for name, each in detectors
         ]
+        self.clues = re.compile("|".join(each.clue for _, each in detectors))
         self.own = [_own_rule(name, pattern) for name, pattern in patterns]
         tails = dict.fromkeys(each.tail for _, each in detectors)
         self.tails = regex.compile("".join(f"(?<=(?P<tail>{each}))" for each in tails), regex.V1)
@@ -117,9 +121,10 @@ class Scanner:
             limit, spans = self._own_spans(limit, is_last)
         if limit <= self._decided:
             return ""
-        if CLUE.search(text, self._decided):
-            for rule in self._rules.built_in:
-                spans += self._spans(rule, limit)
+        if self._rules.clues.search(text, self._decided):
+            for clue, rule in self._rules.built_in:
+                if clue.search(text, self._decided):
+                    spans += self._spans(rule, limit)
         return self._release(spans, limit)
 
     def _own_spans(self, limit: int, is_last: bool) -> tuple[int, list[Span]]:
@@ -159,8 +164,9 @@ class Scanner:
                 yield start, end, rule.name
 
     def _release(self, spans: list[Span], limit: int) -> str:
-        text, sent, parts = self._text, self._sent, list[str]()
-        for start, end, name in sorted(spans, key=lambda span: (span[0], -span[1])):
+        text, sent = self._text, self._sent
+        parts: list[str] = []
+        for start, end, name in spans and sorted(spans, key=lambda span: (span[0], -span[1])):
             if end > sent:  # A value inside another goes with it; one that only overlaps is replaced too.
                 value = text[start:end]
                 parts += text[sent:start], self._replace(name, value) if name else value
