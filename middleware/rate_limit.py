@@ -16,7 +16,6 @@ from pydantic import NonNegativeFloat, PositiveInt
 from neuro_net.context import ANONYMOUS, ActivationCapsule, Caller
 from neuro_net.errors import Code, TurnError
 from neuro_net.events import Json
-from neuro_net.stores.scoped import ScopedStore
 
 from .counters import Counters, StoredCounters, redis_counters
 
@@ -46,7 +45,6 @@ class RateLimitMiddleware(AgentMiddleware):
         caller: Caller,
         sly_data: Json,
         origin: list[Json],
-        store: ScopedStore,
         *,
         turns: PositiveInt | None = None,
         model_calls: PositiveInt | None = None,
@@ -71,7 +69,6 @@ class RateLimitMiddleware(AgentMiddleware):
         self._per_caller = per == "caller" or bool(sly_data_key)
         self._sly_data_key = sly_data_key
         self._max_wait = max_wait
-        self._store = store
         self._redis = redis_counters(storage) if storage else None
         self._rule = (*self._limits.items(), self._period, self._per_caller, sly_data_key, bool(storage))
 
@@ -86,6 +83,8 @@ class RateLimitMiddleware(AgentMiddleware):
     async def awrap_model_call(
         self, request: ModelRequest, handler: Callable[[ModelRequest], Awaitable[ModelResponse]]
     ) -> ModelResponse:
+        if not self._capsule.has_model:
+            return await handler(request)
         await self._settle()
         if "tokens" in self._limits:
             await self._admit("tokens", 0)
@@ -131,8 +130,7 @@ class RateLimitMiddleware(AgentMiddleware):
             return self._redis
         state = self._capsule.network_state
         if Counters not in state:
-            # Under no tenant: a network's limit binds them all, and their tools must not reach the counts.
-            state[Counters] = StoredCounters(ScopedStore(self._store._store, "", self._capsule.network))
+            state[Counters] = StoredCounters(self._capsule.network_store)
         counters: Counters = state[Counters]
         return counters
 

@@ -102,6 +102,10 @@ class ActivationCapsule(Protocol):
     def mask(self, text: str) -> str:
         """Hide the turn's sly_data, configured keys and URL passwords, and cut the text short, for a log."""
 
+    @property
+    def network_store(self) -> Any:
+        """Like `store`, but one for all tenants together."""
+
     def screen(self, value: Any) -> Any:
         """Pass each text in the value through the output filters of this agent and those above it."""
 

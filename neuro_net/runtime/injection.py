@@ -99,6 +99,10 @@ class Capsule:
     def mask(self, text: str) -> str:
         return self._frame.run.mask(text)
 
+    @property
+    def network_store(self) -> ScopedStore:
+        return ScopedStore(self._frame.run.resources.store, "", self.network)
+
     def screen(self, value: Any) -> Any:
         return self._frame.screen(value)
 

@@ -14,7 +14,7 @@ from neuro_net.context import Caller
 from neuro_net.errors import TurnError
 from neuro_net.events import Error, Final, Turn, Usage
 from neuro_net.telemetry import metrics
-from neuro_net.telemetry.logs import TurnMark, current_mark
+from neuro_net.telemetry.logs import turn_fields
 
 if TYPE_CHECKING:
     from neuro_net.telemetry.spans import Span, Tracer
@@ -36,27 +36,26 @@ class TurnWatch:
         fields["network"] = turn.network[:MAX_FIELD]
         if turn.request_id:
             fields["recorded_as"] = turn.request_id
-        self._mark = TurnMark(fields)
+        self._fields = fields
 
     def begin(self) -> None:
         """Call it in the turn's own context."""
         metrics.IN_FLIGHT.inc()
-        current_mark.set(self._mark)
+        turn_fields.set(self._fields)
         _current_work.set(None)
         if self.tracer:
-            self.span = self.tracer.turn(self._mark.fields)
-            self._mark.fields["trace_id"] = self.span.trace_id
+            self.span = self.tracer.turn(self._fields)
+            self._fields["trace_id"] = self.span.trace_id
 
     def found(self, network: str) -> None:
         """Until now the name was only what the client wrote."""
-        self._mark.fields["network"], self._label = network, metrics.network_label(network)
+        self._fields["network"], self._label = network, metrics.network_label(network)
         if self.span:
             self.span.name("workflow", self._label)
             self.span.set("neuro_net.network", network)
 
     def end(self, last: Final | Error, usage: Usage) -> None:
         outcome = last.code.value if isinstance(last, Error) else "paused" if last.approvals else "ok"
-        self._mark.is_over = True
         metrics.IN_FLIGHT.dec()
         metrics.count_turn(self._label, outcome, perf_counter() - self._started)
         if self.span:

@@ -212,7 +212,13 @@ async def test_the_openapi_document_is_valid_and_true(api):
     _, document = await api.get("/openapi.json")
     validate(document)
     assert (await api.get("/api/v1/docs"))[1] == document
-    for path, operations in document["paths"].items():
+    ours = {
+        path: each
+        for path, each in document["paths"].items()
+        if path.startswith("/api/v1/") or path.endswith("z")
+    }
+    assert len(ours) >= 8
+    for path, operations in ours.items():
         for method, operation in operations.items():
             body = {"user_message": {"text": "Hi"}, "chat_filter": {"chat_filter_type": 2}}
             response = await api.request(method, path.format(network="main"), json=body)

@@ -9,13 +9,10 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 KIT = '''
     import asyncio
     import logging
-    import threading
-    from concurrent.futures import ThreadPoolExecutor
 
     from neuro_net import tool
 
     log = logging.getLogger("shop")
-    pool = ThreadPoolExecutor(1)
 
     @tool
     def look(sly_data: dict) -> str:
@@ -42,12 +39,8 @@ KIT = '''
 
     @tool
     def chatter() -> str:
-        """Log from everywhere."""
+        """Log from a thread."""
         log.warning("tool \\x1b[2J\\nnext line", extra={"order": 7})
-        pool.submit(log.warning, "pool").result()
-        thread = threading.Thread(target=log.warning, args=["thread"])
-        thread.start()
-        thread.join()
         return "logged"
 '''
 

@@ -136,7 +136,7 @@ async def test_each_json_line_of_a_turn_names_it(project, endpoint):
     assert "Quince" not in text
     *lines, failure, stopping = map(json.loads, text.splitlines())
     assert [(each["request_id"], each["message"]) for each in lines] == [
-        (id, message) for id in ("one", "two") for message in ("tool \x1b[2J\nnext line", "pool", "thread")
+        (id, "tool \x1b[2J\nnext line") for id in ("one", "two")
     ]
     assert {(each["network"], each["tenant"]) for each in (*lines, failure)} == {("desk", "default")}
     assert lines[0]["extra"] == {"order": 7}

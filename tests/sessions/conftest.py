@@ -48,7 +48,9 @@ async def serve(project, ledger):
                 **more,
             )
             server = await stack.enter_async_context(Server.start(settings, private=True))
-            return server, await stack.enter_async_context(Client(server.grpc_address))
+            return server, await stack.enter_async_context(
+                Client(server.grpc_address, api_key=server.api_key)
+            )
 
         yield serve
 

@@ -151,3 +151,10 @@ async def test_replicas_share_a_storage_that_holds_no_sly_data(load, redis):
 async def test_wrong_arguments(load, args, message):
     with pytest.raises(ConfigError, match=message):
         await tree(load, limit(args))
+
+
+async def test_a_workflow_is_charged_for_its_models_calls_alone(load):
+    network = await load("""architecture = workflow
+      middleware = [{ class = neuro_net.middleware.RateLimitMiddleware, args { model_calls = 2 } }]
+      agents = [{ name = a, instructions = a }]""")
+    assert [(await network.chat("hi")).usage.model_calls for _ in range(2)] == [1, 1]
