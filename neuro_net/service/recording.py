@@ -157,7 +157,7 @@ class Recordings:
         try:
             entries = [await seal(jsonish.dumps([each.type, each]), key) for each in events]
         except ValueError:
-            reason = "it contains itself, is nested too deeply or is not valid Unicode"
+            reason = "it contains itself, or is nested too deeply"
             raise TurnError(Code.INTERNAL, f"an event cannot be recorded: {reason}") from None
         expires_at = (
             time.time() + KEPT_SECONDS + (0 if request.ended else self.resources.settings.max_turn_seconds)

@@ -29,7 +29,7 @@ def delta(old: Messages, new: Messages) -> bytes:
                 parts.append([at, at + 1])
             else:
                 parts.append(message)
-    # Unlike jsonish, this takes half a surrogate pair, which models and terminals both produce.
+    # Unlike jsonish, this keeps half a surrogate pair, which models and terminals both produce.
     text = json.dumps(parts, ensure_ascii=False, separators=(",", ":"), default=str)
     return text.encode(errors="surrogatepass")
 

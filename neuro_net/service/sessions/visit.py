@@ -79,7 +79,7 @@ class Visit:
                     approved=self.state.approved,
                 )
         except ValueError:
-            reason = "it contains itself, is nested too deeply or is not valid Unicode"
+            reason = "it contains itself, or is nested too deeply"
             raise TurnError(Code.INTERNAL, f"the turn's data cannot be stored: {reason}") from None
         head = self._hold.stored.head
         await self._save(

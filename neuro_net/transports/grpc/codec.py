@@ -130,9 +130,7 @@ def _write_object(name: str, value: Json) -> bytes:
     try:
         return jsonish.dumps(value)
     except ValueError:
-        message = (
-            f"{name.removesuffix('_json')} contains itself, is nested too deeply or is not valid Unicode"
-        )
+        message = f"{name.removesuffix('_json')} contains itself, or is nested too deeply"
         raise TurnError(Code.INVALID_REQUEST, message) from None
 
 

@@ -49,7 +49,7 @@ def encode(message: Any, limit: int) -> bytes:
     try:
         data = jsonish.dumps(message)
     except ValueError:
-        reason = "it contains itself, is nested too deeply or is not valid Unicode"
+        reason = "it contains itself, or is nested too deeply"
         raise TurnError(Code.INTERNAL, f"a message cannot be sent: {reason}") from None
     _check_size("a message of the reply", len(data), limit)
     return data
