@@ -42,6 +42,8 @@ class Vault:
         self._file = location.file.with_name(KEY_FILE)
         self._secrets: list[_Secret] = []
         self._loading = asyncio.Lock()
+        self._from_file: list[str] = []
+        self._file_stamp: tuple[int, int] | None = None
 
     async def seal(self, data: bytes, key: Key) -> bytes:
         """Encrypt `data` so that it opens only as part of the record at `key`."""
@@ -76,17 +78,29 @@ class Vault:
         return hmac.digest(current.master, b"derive:" + purpose.encode(), "sha256")
 
     async def _load(self, create: bool) -> list[_Secret]:
-        if not self._secrets:
+        if self._is_stale():
             async with self._loading:
-                self._secrets = self._secrets or await asyncio.to_thread(self._read, create)
+                if self._is_stale():
+                    self._secrets, self._file_stamp = await asyncio.to_thread(self._read, create)
         return self._secrets
 
-    def _read(self, create: bool) -> list[_Secret]:
-        return [_stretch(text) for text in self._given or self._generated(create)]
+    def _is_stale(self) -> bool:
+        """What is sealed with a key that is no longer on disk would be lost at the next start."""
+        return not self._secrets or (not self._given and _stamp(self._file) != self._file_stamp)
+
+    def _read(self, create: bool) -> tuple[list[_Secret], tuple[int, int] | None]:
+        if self._given:
+            return [_stretch(text) for text in self._given], None
+        self._from_file = list(dict.fromkeys([*self._generated(create), *self._from_file]))
+        stamp = _stamp(self._file)
+        return [_stretch(text) for text in self._from_file], stamp
 
     def _generated(self, create: bool) -> list[str]:
         try:
-            if create:
+            if self._from_file and not self._file.exists():
+                logger.warning("%s was deleted while in use, and is being written again", self._file)
+                create_private(self._file, f"{','.join(self._from_file)}\n".encode())
+            elif create:
                 create_private(self._file, f"{secrets.token_urlsafe(32)}\n".encode())
             elif not self._file.exists():
                 return []
@@ -101,6 +115,14 @@ class Vault:
         )
         logger.error("%s: %s (error %s)", self._file, reason, failure.error_id)
         raise failure
+
+
+def _stamp(file: Path) -> tuple[int, int] | None:
+    try:
+        status = file.stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_mtime_ns
 
 
 def _split(keys: str) -> list[str]:
