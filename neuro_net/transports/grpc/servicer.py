@@ -13,6 +13,7 @@ from neuro_net.context import Caller
 from neuro_net.errors import Code, TurnError
 from neuro_net.events import Error, Event
 from neuro_net.service import Service
+from neuro_net.service.stalls import StallError, delivered
 from neuro_net.transports.grpc.codec import M, decode, encode, encode_event
 from neuro_net.transports.grpc.status import SIZE_SETTING, status_of
 from neuro_net.v1 import agents_pb2 as pb
@@ -103,13 +104,15 @@ class AgentsServicer:
 
     async def _relay(self, context: Context, ask: Callable[[Caller], AsyncGenerator[Event, None]]) -> None:
         # gRPC cancels this task when the client hangs up, which closes the stream and so stops the work.
+        is_reading = True
         try:
             error = await self._send(context, ask(await self._caller(context)))
         except TurnError as refusal:
-            error = Error.of(refusal)
+            error, is_reading = Error.of(refusal), not isinstance(refusal, StallError)
             log.warning("error %s (%s): %s", error.error_id, error.code, error.message)
         if error:
-            await context.write(encode_event(error))
+            if is_reading:  # gRPC takes no write while one is pending.
+                await context.write(encode_event(error))
             await context.abort(*status_of(error.exception()))
 
     async def _send(self, context: Context, events: AsyncGenerator[Event, None]) -> Error | None:
@@ -118,7 +121,7 @@ class AgentsServicer:
             async for event in events:
                 if isinstance(event, Error):
                     return event
-                await context.write(self._fitting(_sendable(event), f"the {event.type} event"))
+                await delivered(context.write(self._fitting(_sendable(event), f"the {event.type} event")))
         return None
 
     def _fitting(self, message: M, what: str) -> M:

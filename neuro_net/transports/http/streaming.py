@@ -1,10 +1,15 @@
 """A response that lasts as long as a turn."""
 
 import asyncio
+import logging
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
 from starlette.types import Receive, Scope, Send
+
+from neuro_net.service.stalls import StallError, delivered
+
+log = logging.getLogger(__name__)
 
 KEEP_ALIVE_SECONDS = 15.0
 
@@ -29,10 +34,12 @@ class Stream:
                 watcher = asyncio.create_task(self._watch(receive, send, connected))
                 try:
                     async for chunk in chunks:
-                        await self._write(send, chunk)
+                        await delivered(self._write(send, chunk))
                 finally:
                     watcher.cancel()
-            await self._write(send, b"", more=False)
+            await delivered(self._write(send, b"", more=False))
+        except StallError as error:  # The server closes the connection of a response that is left unfinished.
+            log.warning("error %s (%s): %s", error.error_id, error.code, error.message)
         except TimeoutError:
             if not connected.expired():
                 raise
