@@ -1,5 +1,6 @@
 """Gives a session to one turn at a time, across processes."""
 
+import asyncio
 import secrets
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
@@ -44,7 +45,7 @@ class Holds:
             finally:
                 # If this fails, the next turn finds the ticket dead.
                 with suppress(TurnError):
-                    await hold.leave()
+                    await hold.leave(watch.topic.line)
 
 
 class Hold:
@@ -103,7 +104,13 @@ class Hold:
                 self._may_be_queued = not leaving
                 return
 
-    async def leave(self) -> None:
+    async def leave(self, line: asyncio.Lock) -> None:
+        """In line, or each of many that leave at once would write again for every other."""
+        if self._may_be_queued:
+            async with line:
+                await self._leave()
+
+    async def _leave(self) -> None:
         while self._may_be_queued:
             await self._reread()
             head = self._without_me(self.stored.head)
