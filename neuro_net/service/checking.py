@@ -2,16 +2,26 @@
 
 from typing import get_args
 
+from neuro_net.config.settings import spell
 from neuro_net.errors import Code, TurnError
 from neuro_net.events import Attachment, Decision, Overlap, Turn
 from neuro_net.runtime.history import read_context
 
 
-def check_turn(turn: Turn) -> None:
+def check_turn(turn: Turn, max_bytes: int) -> None:
     if fault := _fault_in(turn):
         raise TurnError(Code.INVALID_REQUEST, fault)
+    if _size(turn) > max_bytes:  # A turn from this process has passed no transport.
+        message = f"the message is larger than {max_bytes} bytes, the limit of {spell('max_message_bytes')}"
+        raise TurnError(Code.TOO_LARGE, message)
     if turn.session_id is not None and turn.chat_context:  # Before the message rejects what is pending.
         read_context(turn.chat_context)
+
+
+def _size(turn: Turn) -> int:
+    texts = [turn.text or "", *(each.text for each in turn.decisions or ())]
+    written = sum(len(text if text.isascii() else text.encode(errors="replace")) for text in texts)
+    return written + sum(len(each.data) for each in turn.attachments)
 
 
 def _fault_in(turn: Turn) -> str | None:

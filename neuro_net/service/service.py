@@ -161,7 +161,7 @@ class Service:
         """
         try:
             if turn.request_id is None:
-                check_turn(turn)
+                check_turn(turn, self.settings.max_message_bytes)
                 running = self._launch(turn, caller, None)
             else:
                 await self.start(turn, caller)
@@ -181,7 +181,7 @@ class Service:
 
     async def start(self, turn: Turn, caller: Caller = ANONYMOUS) -> str:
         """Begin a turn without waiting for it, and return the request id with which to rejoin it."""
-        check_turn(turn)
+        check_turn(turn, self.settings.max_message_bytes)
         self._check_room()
         request_id = secrets.token_hex(16) if turn.request_id is None else turn.request_id
         turn = replace(turn, request_id=request_id)
