@@ -1,5 +1,6 @@
 import asyncio
 import json
+import re
 
 import openai
 import pytest
@@ -7,7 +8,9 @@ from rest_desk import AWKWARD, NETWORK, serving
 
 from neuro_net.testing import Call, Reply
 
-LISTED = f"protocols = [openai]\n{NETWORK}"
+LISTED = f"protocols = [openai]\n{NETWORK}".replace(
+    "name = desk,", "name = desk, prompt_config.include_media_in_history = true,"
+)
 FILES = {
     "registries/main.hocon": LISTED,
     "registries/team/data.hocon": LISTED.replace("name = desk,", "name = desk, structure_formats = json,"),
@@ -106,6 +109,15 @@ async def test_a_session_keeps_the_history_whether_or_not_the_client_resends_it(
     assert chat.last.session_id == "talk"
 
 
+async def test_images_reach_the_model_in_later_turns_too(chat, endpoint):
+    endpoint.script = ["A plum."]
+    first, second = (
+        {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{d}"}} for d in ("AAAA", "BBBB")
+    )
+    await chat(("user", [first]), ("assistant", "A pear."), ("user", [second]))
+    assert re.findall(r"image/png;base64,(\w+)", json.dumps(endpoint.requests[0].body)) == ["AAAA", "BBBB"]
+
+
 async def test_a_structure_is_part_of_the_content(chat, endpoint):
     endpoint.script = ['{"total": 3}', 'Here. {"total": 3}']
     assert json.loads(await chat("Sum", model="team/data")) == chat.last.structure == {"total": 3}
@@ -138,6 +150,11 @@ async def test_an_approval_is_answered_in_words(chat, desk, endpoint, reply, not
         (["Hi", ("assistant", "Well")], {}, "the last one"),
         ([" "], {}, "empty"),
         ([("user", [{"type": "video"}])], {}, "messages.0.content.0"),
+        (
+            [("user", [{"type": "image_url", "image_url": {"url": "http://127.0.0.1/a.png"}}])],
+            {},
+            "fetches no",
+        ),
         (["Hi"], {"n": 2}, "n:"),
         (["Hi"], {"tool_choice": "required"}, "tool_choice"),
         (["Hi"], {"response_format": {"type": "json_object"}}, "response_format"),

@@ -217,6 +217,21 @@ async def test_a_detached_turn_is_rejoined(ask, desk, endpoint):
     assert (await ask("GET /v1/turns/unknown"))[0] == 404
 
 
+async def test_a_detached_turn_is_cancelled(ask, desk, endpoint):
+    endpoint.script = [Call("chore", {"wait": True})]
+    await ask("POST /v1/agents/main/start", text="Hi", request_id="job/1")
+    await desk.noted("chore")
+    assert await ask("DELETE /v1/turns/job/1") == (200, {"cancelled": "job/1"})
+    assert (await ask("GET /v1/turns/job/1"))[1][-1]["code"] == "cancelled"
+
+
+async def test_a_file_goes_with_the_message(ask, endpoint):
+    file = {"mime_type": "text/plain", "data": "cGx1\nbQ==\n", "name": "list.txt"}
+    await ask("POST /v1/agents/main/run", text="Read it", attachments=[file])
+    assert "list.txt\nplum" in endpoint.requests[0].last
+    assert (await ask("POST /v1/agents/main/run", attachments=[file | {"data": "plum!"}]))[0] == 400
+
+
 async def run(*command, **options):
     done = await asyncio.to_thread(
         subprocess.run, command, capture_output=True, text=True, timeout=300, **options

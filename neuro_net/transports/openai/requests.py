@@ -9,13 +9,31 @@ from typing_extensions import TypedDict
 
 from neuro_net.errors import Code, TurnError
 from neuro_net.events import Decision, Json, Turn
+from neuro_net.transports.rest.shapes import File, read_file
 
 _DECISION = re.compile(r"`?(approve|reject) +([0-9a-f]{16})`?(?:[:,.]? +(.*)|\.)?", re.IGNORECASE)
 
 
+class ImageUrl(TypedDict):
+    url: str
+
+
+class InputAudio(TypedDict):
+    data: str
+    format: str
+
+
+class InputFile(TypedDict):
+    file_data: str
+    filename: NotRequired[str]
+
+
 class ContentPart(TypedDict):
-    type: Literal["text", "refusal"]
+    type: Literal["text", "refusal", "image_url", "input_audio", "file"]
     text: NotRequired[str]
+    image_url: NotRequired[ImageUrl]
+    input_audio: NotRequired[InputAudio]
+    file: NotRequired[InputFile]
 
 
 def _as_parts(content: Any) -> Any:
@@ -65,16 +83,43 @@ def read_turn(body: CompletionRequest) -> Turn:
     if last["role"] == "user" and (decisions := _decisions(_text(last))):
         return Turn(body["model"], sly_data=sly_data, session_id=session_id, decisions=decisions)
     *earlier, asked = _alternating(body["messages"])
-    history = [each for each in earlier if each["text"]]
+    history = [each for each in earlier if each["text"] or "attachments" in each]
     context = {"messages": history} if history else None
-    return Turn(body["model"], asked["text"], sly_data, context, session_id=session_id)
+    attachments = [read_file(each) for each in asked.get("attachments", ())]
+    return Turn(
+        body["model"], asked["text"], sly_data, context, session_id=session_id, attachments=attachments
+    )
 
 
 def _alternating(messages: list[CompletionMessage]) -> list[Json]:
     """A client's system text counts as the user's words. Results of its own tools mean nothing here."""
     spoken = (each for each in messages if each["role"] not in ("tool", "function"))
     sides = groupby(spoken, lambda each: "assistant" if each["role"] == "assistant" else "user")
-    return [{"role": role, "text": "\n\n".join(filter(None, map(_text, run)))} for role, run in sides]
+    return [_merged(role, [*run]) for role, run in sides]
+
+
+def _merged(role: str, messages: list[CompletionMessage]) -> Json:
+    files = [file for each in messages for part in each.get("content", ()) if (file := _file(part))]
+    text = "\n\n".join(filter(None, map(_text, messages)))
+    return {"role": role, "text": text, **({"attachments": files} if files and role == "user" else {})}
+
+
+def _file(part: ContentPart) -> File | None:
+    if audio := part.get("input_audio"):
+        return {"mime_type": f"audio/{audio['format']}", "data": audio["data"]}
+    if image := part.get("image_url"):
+        return _inline(image["url"], "")
+    if file := part.get("file"):
+        return _inline(file["file_data"], file.get("filename", ""))
+    return None
+
+
+def _inline(url: str, name: str) -> File:
+    head, found, data = url.partition(";base64,")
+    if not (found and head.startswith("data:")):
+        message = "messages: send an image or a file as data:TYPE;base64,DATA; the server fetches no address"
+        raise TurnError(Code.INVALID_REQUEST, message)
+    return {"mime_type": head.removeprefix("data:"), "data": data, "name": name}
 
 
 def _text(message: CompletionMessage) -> str:

@@ -33,6 +33,7 @@ def endpoints(service: Service) -> list[Endpoint]:
     api, network, session = _Api(service), "/v1/agents/{network:path}", "/v1/sessions/{id:path}"
     get, turn = partial(Endpoint, "GET"), partial(Endpoint, "POST", body=shapes.TurnRequest)
     events: dict[str, Any] = {"reply": shapes.ServerSentEvent, "media_type": EVENT_STREAM}
+    recorded = "/v1/turns/{request_id:path}"
     rejoin = "A recorded turn's events, after the `Last-Event-ID` header or the `cursor` in the query."
     sessions = "The caller's sessions, the last used first. The query takes `limit` and `after`."
     decide = "Answer one approval, and wait for the turn to end or pause again."
@@ -42,7 +43,8 @@ def endpoints(service: Service) -> list[Endpoint]:
         turn(f"{network}/stream", api.stream, "Take a turn, as events.", **events),
         turn(f"{network}/start", api.start, "Begin a recorded turn, without waiting.", shapes.Started),
         get(network, api.describe, "What a network does, and who calls whom in it.", shapes.Agent),
-        get("/v1/turns/{request_id:path}", api.rejoin, rejoin, **events),
+        get(recorded, api.rejoin, rejoin, **events),
+        Endpoint("DELETE", recorded, api.cancel, "Stop a recorded turn, if it runs.", shapes.Cancelled),
         get("/v1/sessions", api.sessions, sessions, SessionPage),
         get(session, api.session, "A session's history, and the approvals that it waits for.", Session),
         Endpoint("DELETE", session, api.delete, "Delete a session, and cancel its turn.", shapes.Deleted),
@@ -87,6 +89,10 @@ class _Api:
         written = request.headers.get("last-event-id") or request.query_params.get("cursor", "0")
         cursor = _count("cursor", written)
         return self._events(self._service.rejoin(request.path_params["request_id"], cursor, caller))
+
+    async def cancel(self, request: Request, caller: Caller) -> Response:
+        await self._service.cancel(request.path_params["request_id"], caller)
+        return json_response({"cancelled": request.path_params["request_id"]})
 
     async def decide(self, request: Request, caller: Caller) -> Response:
         body = await read_json(request, _APPROVAL, self._limit)

@@ -1,5 +1,6 @@
 """The bodies of requests and replies. They check the requests, and make the OpenAPI document."""
 
+from base64 import b64decode
 from dataclasses import dataclass, field, make_dataclass
 from functools import reduce
 from operator import or_
@@ -11,7 +12,7 @@ from typing_extensions import TypedDict
 
 from neuro_net.descriptions import NetworkInfo, NodeInfo
 from neuro_net.errors import Code, Problem, TurnError
-from neuro_net.events import Decision, Event, Final, Json, Overlap, Turn
+from neuro_net.events import Attachment, Decision, Event, Final, Json, Overlap, Turn
 
 _exact = with_config(ConfigDict(extra="forbid", strict=True))
 
@@ -36,9 +37,17 @@ class ApprovalRequest(Verdict):
 
 
 @_exact
+class File(TypedDict):
+    mime_type: str
+    data: Annotated[str, Field(description="In base64.")]
+    name: NotRequired[str]
+
+
+@_exact
 class TurnRequest(TypedDict, total=False):
     text: Annotated[str, Field(description="The user's message. Required, unless there are decisions.")]
     message: Annotated[str, Field(description="Another name for `text`.")]
+    attachments: list[File]
     sly_data: Annotated[Json, Field(description="Private data for tools and middleware.")]
     chat_context: Annotated[Json | None, Field(description="That of the last answer, to go on from it.")]
     session_id: Annotated[str | None, Field(description="Continue this session, which is made if it is new.")]
@@ -63,6 +72,10 @@ class ProblemList(TypedDict):
 
 class Started(TypedDict):
     request_id: str
+
+
+class Cancelled(TypedDict):
+    cancelled: str
 
 
 class Deleted(TypedDict):
@@ -112,4 +125,13 @@ def read_turn(network: str, body: TurnRequest) -> Turn:
             raise TurnError(Code.INVALID_REQUEST, "message: it is another name for `text`, so send only one")
         fields["text"] = fields.pop("message")
     fields["decisions"] = [Decision(**each) for each in body.get("decisions", ())]
+    fields["attachments"] = [read_file(each) for each in body.get("attachments", ())]
     return Turn(network, **fields)
+
+
+def read_file(file: File) -> Attachment:
+    try:  # The base64 command breaks its output into lines.
+        data = b64decode(file["data"].replace("\r", "").replace("\n", ""), validate=True)
+    except ValueError:
+        raise TurnError(Code.INVALID_REQUEST, "an attachment's data is not base64") from None
+    return Attachment(file["mime_type"], data, file.get("name", ""))

@@ -1,18 +1,19 @@
 // The conversation's pane, and the box in which to write.
 
 import { approvalCard } from "./approval.js";
-import { byId, el, isAtEnd, put } from "./dom.js";
+import { byId, el, following, put } from "./dom.js";
 import { counted, dollars, duration, joined } from "./format.js";
 import { pretty } from "./json.js";
 import { markdown } from "./markdown.js";
 
 const [scroller, log, message] = [byId("scroller"), byId("log"), byId("message")];
+const follow = following(scroller);
 let [conversation, slyData, drawn, approvals, wasRunning] = [null, null, [], null, false];
 
 /** `readSlyData` gives what the next turn sends. */
 export function drawChat(shown, readSlyData) {
-  const follows = shown !== conversation || isAtEnd(scroller);
-  if (shown !== conversation) {
+  const isNew = shown !== conversation;
+  if (isNew) {
     [drawn, wasRunning] = [[], false];
     put(log);
   }
@@ -21,7 +22,7 @@ export function drawChat(shown, readSlyData) {
   drawEntries();
   drawApprovals();
   drawStatus();
-  if (follows) scroller.scrollTop = scroller.scrollHeight;
+  follow(isNew);
 }
 
 export function drawWelcome(network) {
@@ -75,7 +76,7 @@ function drawStatus() {
 function send(text) {
   if (!text.trim() || conversation.isRunning) return false;
   conversation.say(text, slyData());
-  scroller.scrollTop = scroller.scrollHeight;
+  follow(true);
   message.focus();
   return true;
 }

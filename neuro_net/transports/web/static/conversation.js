@@ -54,7 +54,8 @@ export class Conversation {
   }
 
   async #take(label, fields, slyData) {
-    const turn = { ...fields, session_id: this.id, sly_data: { ...slyData, ...this.returned }, activity: true };
+    const sly_data = { ...slyData, ...this.returned };
+    const turn = { ...fields, session_id: this.id, sly_data, activity: true, trace: true };
     let isFirst = true;
     let last = null;
     const take = (event) => {
@@ -72,7 +73,7 @@ export class Conversation {
     this.trace.begin(label);
     this.#changed();
     try {
-      await this.#stream(turn, take);
+      await api.stream(this.network, turn, this.#abort.signal, take);
       if (!["final", "error"].includes(last?.type)) throw new TypeError("the stream ended early");
     } catch (error) {
       this.#hear({ type: "error", ...failureOf(error) });
@@ -80,16 +81,6 @@ export class Conversation {
     if (last?.type !== "final" && !isFirst && fields.decisions) await this.#rereadApprovals();
     this.#abort = null;
     this.#changed();
-  }
-
-  async #stream(turn, take) {
-    const send = (trace) => api.stream(this.network, { ...turn, trace }, this.#abort.signal, take);
-    try {
-      await send(true);
-    } catch (error) {
-      if (error.status !== 403) throw error;
-      await send(false); // The key may lack the scope for traces.
-    }
   }
 
   async #rereadApprovals() {
@@ -104,7 +95,7 @@ export class Conversation {
     else if (event.code === "cancelled") this.#notice("Stopped");
     else if (event.type === "error") this.entries.push({ ...event, kind: "error", text: event.message });
     else if (event.type === "progress" && event.structure?.rejected) this.#notice(event.text);
-    else if (event.type === "progress" && event.text) this.progress = event.text;
+    else if (event.type === "progress" && event.text && event.origin.length) this.progress = event.text;
     this.#changed();
   }
 

@@ -36,4 +36,14 @@ export function eachFrame(draw) {
   };
 }
 
-export const isAtEnd = (node) => node.scrollHeight - node.scrollTop - node.clientHeight < 40;
+/** Keep a pane scrolled to its end until the reader scrolls away. Call the result after adding to it. */
+export function following(pane, isHeld = () => false) {
+  let isAtEnd = true;
+  const follow = (regardless) => {
+    isAtEnd ||= regardless;
+    if (isAtEnd && !isHeld()) pane.scrollTop = pane.scrollHeight;
+  };
+  pane.addEventListener("scroll", () => (isAtEnd = pane.scrollHeight - pane.scrollTop - pane.clientHeight < 40));
+  new ResizeObserver(() => follow(false)).observe(pane);
+  return follow;
+}

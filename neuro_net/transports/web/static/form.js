@@ -56,7 +56,7 @@ function control(name, schema, value) {
   if (["boolean", "bool"].includes(type)) return choice([true, false], value);
   if (type === "string") {
     const isSecret = schema.writeOnly || schema.format === "password" || SECRET.test(name);
-    const node = el("input", { type: isSecret ? "password" : "text", value });
+    const node = el("input", { type: isSecret ? "password" : "text", autocomplete: "off", value });
     return { node, read: () => node.value || undefined };
   }
   const step = { integer: 1, int: 1, number: "any", float: "any" }[type];

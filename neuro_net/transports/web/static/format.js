@@ -2,6 +2,7 @@
 
 export function duration(seconds) {
   if (seconds == null) return "";
+  if (seconds < 0.0001) return "<0.1 ms";
   if (seconds >= 0.9995) return `${seconds.toFixed(seconds < 10 ? 2 : 1)} s`;
   return `${(seconds * 1000).toFixed(seconds < 0.01 ? 1 : 0)} ms`;
 }
@@ -9,6 +10,9 @@ export function duration(seconds) {
 export const dollars = (cost) => (!cost ? "" : cost < 0.0001 ? "<$0.0001" : `$${cost.toFixed(cost < 1 ? 4 : 2)}`);
 
 export const counted = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+
+/** A middleware's name, without the word that they all share. */
+export const layerName = (name) => name.replace(/(?<=.)Middleware/, "");
 
 export const joined = (...parts) => parts.filter(Boolean).join(" · ");
 

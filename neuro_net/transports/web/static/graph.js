@@ -1,7 +1,7 @@
 // Draws a network, and lights the nodes that are at work.
 
 import { byId, el, put, svg } from "./dom.js";
-import { counted, joined } from "./format.js";
+import { counted, joined, layerName } from "./format.js";
 import { icon } from "./icons.js";
 import { arrange } from "./layout.js";
 
@@ -11,14 +11,18 @@ const [viewport, canvas] = [byId("viewport"), byId("canvas")];
 const ruler = document.createElement("canvas").getContext("2d");
 let [nodes, edges, size, zoom] = [[], [], null, null];
 
-const simpleKind = (kind) => ({ external_agent: "external", llm_agent: "agent" })[kind] ?? "tool";
+function simpleKind({ kind, tools }) {
+  if (kind === "external_agent") return "external";
+  return kind === "llm_agent" || tools.length ? "agent" : "tool";
+}
 
 /** A name that the graph lacks is a tool that middleware has added, or part of another network. */
 export const kindOf = (name) => nodes.find((node) => node.name === name)?.kind ?? "tool";
 
 export function drawGraph(connectivity) {
-  nodes = connectivity.map(measured);
-  const layout = nodes.length ? arrange(nodes) : { width: 0, height: 0, edges: [], groups: [] };
+  const listed = connectivity.map(measured);
+  const layout = listed.length ? arrange(listed) : { width: 0, height: 0, nodes: [], edges: [], groups: [] };
+  nodes = layout.nodes;
   edges = layout.edges.map((edge) => ({ ...edge, element: svg("path", { d: curve(edge) }) }));
   size = { width: layout.width + 2 * MARGIN, height: layout.height + 2 * MARGIN };
   Object.assign(canvas.style, { width: `${size.width}px`, height: `${size.height}px` });
@@ -29,18 +33,22 @@ export function drawGraph(connectivity) {
     layout.groups.map((group) => el("div", { class: "group", style: place(group) })),
     el("ul", {}, nodes.map((node) => (node.element = card(node)))),
   );
-  const tools = nodes.filter((node) => node.kind === "tool").length;
-  const agents = nodes.length - tools;
+  const tools = listed.filter((node) => node.kind === "tool").length;
+  const agents = listed.length - tools;
   byId("census").textContent = joined(agents && counted(agents, "agent"), tools && counted(tools, "tool"));
   setZoom(null);
+  viewport.scrollTo(0, (viewport.scrollHeight - viewport.clientHeight) / 2); // The front man is halfway down.
 }
 
+/** Each step's name, alone and after its caller's, which tells the copies of a leaf apart. */
+const callsIn = (steps) => new Set([...steps].flatMap(({ name, parent }) => [name, `${parent.name}\n${name}`]));
+
 export function lightGraph({ working, turn }) {
-  const active = new Set([...working].map((step) => step.name));
-  const calls = new Set([...working].map((step) => `${step.parent.name}\n${step.name}`));
-  for (const { name, element } of nodes) {
-    element.classList.toggle("working", active.has(name));
-    element.classList.toggle("visited", turn?.names.has(name) ?? false);
+  const [calls, visits] = [callsIn(working), callsIn(turn?.frames ?? [])];
+  for (const { name, tools, parent, element } of nodes) {
+    const call = parent && !tools.length ? `${parent.name}\n${name}` : name;
+    element.classList.toggle("working", calls.has(call));
+    element.classList.toggle("visited", visits.has(call));
   }
   for (const { from, to, element } of edges) {
     const isCalling = (to.members ?? [to]).some((node) => calls.has(`${from.name}\n${node.name}`));
@@ -54,9 +62,9 @@ function measured(node) {
     ruler.font = `${font} ${getComputedStyle(canvas).fontFamily}`;
     return Math.ceil(ruler.measureText(text).width);
   };
-  const widths = [widthOf(node.name, "600 12.5px"), ...node.middleware.map((name) => widthOf(name, "11px"))];
+  const widths = [widthOf(node.name, "600 12.5px"), ...node.middleware.map((name) => widthOf(layerName(name), "11px"))];
   const height = 30 + (node.middleware.length && node.middleware.length * 18 + 7);
-  return { ...node, kind: simpleKind(node.kind), width: Math.min(Math.max(...widths) + 42, 230), height };
+  return { ...node, kind: simpleKind(node), width: Math.min(Math.max(...widths) + 42, 230), height };
 }
 
 function place({ x, y, width, height }) {
@@ -64,7 +72,7 @@ function place({ x, y, width, height }) {
 }
 
 function card(node) {
-  const layers = node.middleware.map((name, index) => el("li", { title: name }, el("i", {}, `${index + 1}`), el("span", {}, name)));
+  const layers = node.middleware.map((name, index) => el("li", { title: name }, el("i", {}, `${index + 1}`), el("span", {}, layerName(name))));
   return el(
     "li",
     { class: `node ${node.kind}`, "data-name": node.name, style: place(node) },
@@ -86,11 +94,12 @@ function curve({ from, to }) {
 function setZoom(wanted) {
   zoom = wanted && Math.max(0.2, Math.min(wanted, 2));
   if (!size) return;
-  const fitting = Math.min(1, (viewport.offsetWidth - 1) / size.width, viewport.offsetHeight / size.height);
-  canvas.style.zoom = zoom ?? Math.max(fitting, SMALLEST_FIT);
+  canvas.style.zoom = zoom ?? Math.max(fitting(), SMALLEST_FIT);
 }
+
+const fitting = () => Math.min(1, (viewport.offsetWidth - 1) / size.width, viewport.offsetHeight / size.height);
 
 byId("zoom-in").addEventListener("click", () => setZoom(canvas.style.zoom * 1.25));
 byId("zoom-out").addEventListener("click", () => setZoom(canvas.style.zoom / 1.25));
-byId("zoom-fit").addEventListener("click", () => setZoom(null));
+byId("zoom-fit").addEventListener("click", () => setZoom(fitting()));
 new ResizeObserver(() => setZoom(zoom)).observe(viewport, { box: "border-box" });

@@ -4,16 +4,11 @@ const GAP = { across: 44, down: 10 };
 const GROUP = { from: 4, gap: 4, padding: 5 };
 
 /**
- * `nodes` have a name, tools, a width and a height, and the first is the front man. Each gets an x and a y.
- * Returns the whole size, the edges, and the groups: boxes that hold many leaves and take one edge for all.
+ * Each node has a name, tools, a width and a height, and the first is the front man. Returns the whole size,
+ * the nodes with an x and a y, the edges, and the groups: boxes that hold many leaves and take one edge.
  */
-export function arrange(nodes) {
-  const byName = new Map(nodes.map((node) => [node.name, node]));
-  for (const node of nodes) {
-    const callees = node.tools.map((name) => byName.get(name)).filter(Boolean);
-    Object.assign(node, { callees, callers: 0, depth: 0, children: [] });
-  }
-  for (const node of nodes) for (const callee of node.callees) callee.callers++;
+export function arrange(listed) {
+  const nodes = linked(listed);
   const order = callersFirst(nodes[0]);
   const rank = new Map(order.map((node, index) => [node, index]));
   for (const node of order) {
@@ -24,13 +19,28 @@ export function arrange(nodes) {
   }
   for (const node of nodes) node.children = node.callees.filter((callee) => callee.parent === node);
   const groups = nodes.map(groupLeaves).filter(Boolean);
+  groups.forEach((group) => sizeGroup(group, groups));
   const single = nodes.filter((node) => !node.group);
   const width = placeAcross(single, groups);
   const height = measure(nodes[0]);
   placeDown(nodes[0], 0);
   groups.forEach(placeMembers);
   const ends = (node) => new Set(node.callees.map((callee) => callee.group ?? callee));
-  return { width, height, groups, edges: single.flatMap((from) => [...ends(from)].map((to) => ({ from, to }))) };
+  return { width, height, nodes, groups, edges: single.flatMap((from) => [...ends(from)].map((to) => ({ from, to }))) };
+}
+
+/** A leaf is drawn once for each caller, since edges to a shared tool would cross the whole graph. */
+function linked(listed) {
+  const fresh = (node) => ({ ...node, callees: [], children: [], depth: 0 });
+  const byName = new Map(listed.map((node) => [node.name, fresh(node)]));
+  const root = byName.get(listed[0].name);
+  const nodes = new Set([root]);
+  for (const node of nodes) {
+    const callees = node.tools.map((name) => byName.get(name)).filter(Boolean);
+    node.callees = callees.map((callee) => (callee.tools.length ? callee : fresh(callee)));
+    for (const callee of node.callees) nodes.add(callee);
+  }
+  return [...nodes];
 }
 
 /** An order in which only the edges that close a cycle point backwards. */
@@ -47,21 +57,26 @@ function callersFirst(root) {
 }
 
 function groupLeaves(node) {
-  const members = node.children.filter((child) => !child.callees.length && child.callers === 1);
+  const members = node.children.filter((child) => !child.callees.length);
   if (members.length < GROUP.from) return null;
   const group = { members, depth: node.depth + 1, children: [] };
   group.columns = Math.min(4, Math.ceil(Math.sqrt(members.length)));
-  group.cell = Math.max(...members.map((member) => member.width));
   group.rows = [];
   members.forEach((member, index) => {
     const row = Math.floor(index / group.columns);
     group.rows[row] = Math.max(group.rows[row] ?? 0, member.height);
     member.group = group;
   });
-  const extent = (sizes) => sizes.reduce((sum, size) => sum + size + GROUP.gap, 2 * GROUP.padding - GROUP.gap);
-  Object.assign(group, { width: extent(Array(group.columns).fill(group.cell)), height: extent(group.rows) });
   node.children = [...node.children.filter((child) => !child.group), group];
   return group;
+}
+
+/** Groups of one depth have cells of one width, so that they line up. */
+function sizeGroup(group, groups) {
+  const peers = groups.filter((other) => other.depth === group.depth).flatMap((other) => other.members);
+  const extent = (sizes) => sizes.reduce((sum, size) => sum + size + GROUP.gap, 2 * GROUP.padding - GROUP.gap);
+  group.cell = Math.max(...peers.map((member) => member.width));
+  Object.assign(group, { width: extent(Array(group.columns).fill(group.cell)), height: extent(group.rows) });
 }
 
 function placeMembers({ members, columns, rows, cell, x, y }) {

@@ -19,7 +19,7 @@ const conversations = new Map();
 /** By network. It is never stored. */
 const slyData = new Map();
 const known = { networks: [], network: null, problems: [], sessions: { sessions: [] } };
-let [sessionLimit, maySeeProblems, wasRunning] = [SESSIONS.step, true, false];
+let [sessionLimit, wasRunning] = [SESSIONS.step, false];
 
 const redraw = eachFrame(() => {
   drawChat(current, currentData);
@@ -73,7 +73,7 @@ async function refresh() {
     networks: api.networks(),
     network: name ? api.network(name) : null,
     sessions: api.sessions(sessionLimit),
-    problems: maySeeProblems ? api.problems().catch(withoutProblems) : [],
+    problems: api.problems(),
   };
   const results = await Promise.allSettled(Object.values(requests));
   if (name !== current.network) return;
@@ -83,12 +83,6 @@ async function refresh() {
   drawIfChanged(drawTrouble, explain(results.find((result) => result.reason)?.reason));
   if (!name && known.networks.length) location.replace(addressOf(known.networks[0].name));
   drawKnown();
-}
-
-function withoutProblems(error) {
-  if (![403, 404].includes(error.status)) throw error;
-  maySeeProblems = false;
-  return [];
 }
 
 const explain = (error) => (!error ? "" : error.status ? error.message : "The server cannot be reached. Trying again…");

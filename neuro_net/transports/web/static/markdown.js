@@ -3,7 +3,7 @@
 import { el } from "./dom.js";
 
 const MAX_DEPTH = 8;
-const FENCE = /^ {0,3}(`{3,}|~{3,})/;
+const FENCE = /^ {0,3}(`{3,}(?!.*`)|~{3,})/;
 const HEADING = /^ {0,3}(#{1,6}) (.*)/;
 const RULE = /^ {0,3}([-*_])(?: ?\1){2,200} ?$/;
 const QUOTE = /^ {0,3}> ?/;

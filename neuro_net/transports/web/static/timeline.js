@@ -1,7 +1,7 @@
 // The list of steps. Only the rows in view exist as nodes, so its length costs little.
 
-import { byId, el, isAtEnd, put } from "./dom.js";
-import { counted, dollars, duration, joined } from "./format.js";
+import { byId, el, following, put } from "./dom.js";
+import { counted, dollars, duration, joined, layerName } from "./format.js";
 import { icon } from "./icons.js";
 import { pretty } from "./json.js";
 import { now } from "./trace.js";
@@ -11,24 +11,19 @@ const SPARE_ROWS = 6;
 const list = byId("steps");
 const detail = byId("detail");
 let [trace, kindOf, steps, chosen, described] = [null, null, [], null, null];
+const follow = following(list, () => chosen);
 
 /** `kinds` gives the kind of the node that has a name. */
 export function drawTimeline(shown, kinds) {
-  const follows = shown !== trace || (isAtEnd(list) && !chosen);
-  if (shown !== trace) chosen = null;
+  const isNew = shown !== trace;
+  if (isNew) chosen = null;
   [trace, kindOf, steps] = [shown, kinds, shown.steps()];
   list.firstChild.style.height = `${steps.length * ROW}px`;
   list.hidden = !steps.length;
-  byId("timeline-note").textContent = note(trace.turn);
-  if (follows) list.scrollTop = list.scrollHeight;
+  byId("timeline-note").hidden = steps.length > 0;
+  follow(isNew);
   drawRows();
   drawDetail();
-}
-
-function note(turn) {
-  if (!turn) return "Send a message to see each model call, tool and middleware here.";
-  const isUntraced = turn.usage?.model_calls && !turn.isTraced;
-  return isUntraced ? "Your key may not trace, so only agents and tools are shown." : "";
 }
 
 function drawRows() {
@@ -44,7 +39,7 @@ function row(step, index) {
     "span",
     { class: "label", style: { paddingLeft: `${Math.min(Math.max(step.depth - 1, 0), 8) * 14}px` } },
     icon(kind),
-    el("b", {}, step.name.slice(0, 200)),
+    el("b", {}, kind === "middleware" ? layerName(step.name) : step.name.slice(0, 200)),
     step.hook && el("small", {}, step.hook),
     step.outcome && step.outcome !== "passed" && el("span", { class: `badge ${step.outcome}` }, step.outcome),
   );

@@ -13,7 +13,7 @@ export class Trace {
   }
 
   begin(label) {
-    const turn = { kind: "turn", name: label, depth: 0, start: now(), children: [], names: new Set() };
+    const turn = { kind: "turn", name: label, depth: 0, start: now(), children: [], frames: [] };
     this.turns.push(Object.assign(turn, { turn }));
     this.#frames.clear();
   }
@@ -34,7 +34,6 @@ export class Trace {
     if (event.type === "token" || event.type === "approval") return;
     const frame = this.#frame(event.origin, event.instances);
     if (event.type === "progress") return this.#progress(frame, event);
-    this.turn.isTraced = true;
     if (event.type === "message") this.#message(frame, event);
     else if (event.type === "tool_call") this.#call(frame, event);
     else if (event.type === "tool_result") this.#result(frame, event);
@@ -56,7 +55,7 @@ export class Trace {
       const name = origin.at(-1);
       const called = [...(parent.calls?.values() ?? [])].find((call) => call.name === name && !call.hasBegun);
       this.#frames.set(key, Object.assign(called ?? this.#step(parent, "call", name), { hasBegun: true }));
-      this.turn.names.add(name);
+      this.turn.frames.push(this.#frames.get(key));
     }
     return this.#frames.get(key);
   }
