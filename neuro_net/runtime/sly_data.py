@@ -8,17 +8,21 @@ from neuro_net.events import Json
 
 MAX_NESTING = 100
 REQUEST_METADATA = "request_metadata"
+_COPIED = frozenset({dict, list})
 
 
 def copy_data(value: Any, room: int = MAX_NESTING) -> Any:
     """Copy lists and dicts, so that two holders cannot see each other's edits. Other objects are shared."""
-    if room < 0:
+    if type(value) not in _COPIED:
+        return value
+    if value and room <= 0:
         raise TurnError(Code.TOO_LARGE, f"sly_data is nested more than {MAX_NESTING} deep")
-    if type(value) is dict:
-        return {key: copy_data(item, room - 1) for key, item in value.items()}
-    if type(value) is list:
-        return [copy_data(item, room - 1) for item in value]
-    return value
+    # Most items are plain values, and a call for each would double the time that the event loop waits.
+    copy = value.copy()
+    for key, item in copy.items() if type(copy) is dict else enumerate(copy):
+        if type(item) in _COPIED:
+            copy[key] = copy_data(item, room - 1)
+    return copy
 
 
 def allowed(sly_data: Json, rule: SlyDataRule) -> Json:
