@@ -21,7 +21,7 @@ ROOT = Path(__file__).parents[1]
 class Section:
     """A module of this package that prints its figures."""
 
-    limit_seconds: int = 90
+    limit_seconds: int = 150
     arguments: tuple[str, ...] = ()
     quick: tuple[str, ...] | None = ("--quick",)
     """The arguments that only check that it runs."""
@@ -34,13 +34,13 @@ SECTIONS = {
     "protocols": Section(),
     "shipped": Section(),
     "sessions": Section(),
-    "stores": Section(120),
-    "growth": Section(180),
+    "stores": Section(),
+    "growth": Section(240),
     "commands": Section(),
     "workflow": Section(quick=None),
     "retrieval": Section(quick=("200",)),
     "workers": Section(arguments=("--seconds", "2"), quick=None),
-    "mesh": Section(quick=None),
+    "mesh": Section(arguments=("--turns", "500"), quick=None),
     "credentials": Section(quick=None),
     "studio_load": Section(600, quick=None, python=(3, 12), exit_codes=(0, 1)),  # 1 is a missed target.
 }

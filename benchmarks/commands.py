@@ -19,7 +19,8 @@ def seconds_until(expected: str, *arguments: str, typed: str = "") -> float:
     with subprocess.Popen(
         [NEURO_NET, *arguments], stdin=pipe, stdout=pipe, text=True, env=environment
     ) as command:
-        assert command.stdin and command.stdout
+        assert command.stdin
+        assert command.stdout
         command.stdin.write(typed)
         command.stdin.close()
         times = [perf_counter() - began for line in command.stdout if expected in line]

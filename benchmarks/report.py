@@ -21,4 +21,4 @@ def cell(value: str | int | float) -> str:
     if isinstance(value, str):
         return value
     digits = 0 if isinstance(value, int) or value >= 100 else 1 if value >= 10 else 2
-    return f"{value:,.{digits}f}"
+    return f"{value:z,.{digits}f}"

@@ -49,6 +49,7 @@ async def short_talks(network: Network, count: int) -> list[Row]:
     turns = {
         "A stateless turn": lambda: network.chat(TEXT),
         "A turn on a session": lambda: network.chat(TEXT, session_id=next(ids)),
+        "With variables too": lambda: network.chat(TEXT, network="stateful", session_id=next(ids)),
         "With a request id too": lambda: network.chat(TEXT, session_id=next(ids), request_id=next(ids)),
     }
     figures = await own_cpu_ms(list(turns.values()), count, 5)
@@ -90,7 +91,7 @@ async def many_sessions(network: Network, root: Path, count: int) -> list[Row]:
 
 
 async def run(root: Path, turns: int, sessions: int) -> list[Row]:
-    async with Network.load(root / "registries") as network:
+    async with Network.load(root / "registries", network="desk") as network:
         return [
             *await short_talks(network, turns // 10),
             *await long_talk(network, root / ".neuro-net" / "store.db", turns),
@@ -100,7 +101,9 @@ async def run(root: Path, turns: int, sessions: int) -> list[Row]:
 
 def main() -> None:
     turns, sessions = (10, 200) if is_quick(__doc__) else (1000, 100_000)
-    with project(registry({"desk": NETWORK})) as root:
+    with project(
+        registry({"desk": NETWORK, "stateful": NETWORK + "variables.plan { type = str, default = basic }"})
+    ) as root:
         print(table(["Measure", "Result"], uvloop.run(run(root, turns, sessions))))
 
 

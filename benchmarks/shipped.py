@@ -62,10 +62,8 @@ async def added(network: Network, name: str, text: str, count: int, rounds: int)
 
 
 async def run(root: Path, count: int, rounds: int) -> list[Row]:
-    rows: list[Row] = []
     async with Network.load(root / "registries") as network:
-        for name in SHIPPED:
-            rows.append([name, *await added(network, name, SHORT, count, rounds)])
+        rows: list[Row] = [[name, *await added(network, name, SHORT, count, rounds)] for name in SHIPPED]
         for size in (4, 40):  # Half is the question, and half the answer.
             text = (DETAILS + PROSE * 22)[:2000] * (size // 4)
             figures = await added(network, "Redaction", text, max(1, count * 2 // size), rounds)
@@ -74,7 +72,7 @@ async def run(root: Path, count: int, rounds: int) -> list[Row]:
 
 
 def main() -> None:
-    count, rounds = (1, 1) if is_quick(__doc__) else (20, 7)
+    count, rounds = (1, 1) if is_quick(__doc__) else (16, 5)
     networks = {name: AGENT + text for name, text in {"plain": "", **SHIPPED}.items()}
     with project(registry(networks) | FILES) as root, model_apart():
         rows = uvloop.run(run(root, count, rounds))

@@ -18,7 +18,6 @@ from benchmarks.sessions import BATCH, sqlite_bytes
 from neuro_net.stores import Key, Put, Store, open_store
 
 SERVERS = runpy.run_path(str(Path(__file__).parents[1] / "tests" / "store_servers.py"))
-TURNS, RECORDS = (10, 500) if __name__ == "__main__" and is_quick(__doc__) else (300, 100_000)
 
 
 async def turns_cpu_ms(store: Store, name: str, count: int) -> float:
@@ -41,47 +40,48 @@ async def page_ms(store: Store, owner: str | None = None) -> float:
     return median(times)
 
 
-async def measure(url: str, size: Callable[[], int]) -> dict[str, float]:
+async def measure(url: str, size: Callable[[], int], turns: int, records: int) -> dict[str, float]:
     figures = {}
     async with aclosing(open_store(url, Path())) as store:
-        await turns_cpu_ms(store, "warm", TURNS // 10)
+        await turns_cpu_ms(store, "warm", turns // 10)
         empty = size()
-        for more, total in ((TURNS, TURNS), (9 * TURNS, 10 * TURNS)):
+        for more, total in ((turns, turns), (9 * turns, 10 * turns)):
             await turns_cpu_ms(store, "long", more)
             figures[f"Size after {total:,} turns, MB"] = (size() - empty) / 1e6
-        for start in range(0, RECORDS, BATCH):
+        for start in range(0, records, BATCH):
             keys = {n: Key("acme", "session", str(n)) for n in range(start, start + BATCH)}
             await store.write(*(Put(key, bytes(500), owner=str(n % 100)) for n, key in keys.items()))
         return figures | {
-            "CPU per turn of a new session, ms": await turns_cpu_ms(store, "new", TURNS),
-            f"CPU per turn after {10 * TURNS:,}, ms": await turns_cpu_ms(store, "long", TURNS),
-            f"A page of 100 in {RECORDS:,} records, ms": await page_ms(store),
+            "CPU per turn of a new session, ms": await turns_cpu_ms(store, "new", turns),
+            f"CPU per turn after {10 * turns:,}, ms": await turns_cpu_ms(store, "long", turns),
+            f"A page of 100 in {records:,} records, ms": await page_ms(store),
             "The same for one owner, ms": await page_ms(store, "7"),
         }
 
 
-def sqlite() -> dict[str, float]:
+def sqlite(*counts: int) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "store.db")
-        return uvloop.run(measure(f"sqlite:///{file}", lambda: sqlite_bytes(file)))
+        return uvloop.run(measure(f"sqlite:///{file}", lambda: sqlite_bytes(file), *counts))
 
 
-def postgres() -> dict[str, float]:
+def postgres(*counts: int) -> dict[str, float]:
     with SERVERS["Postgres"]() as server:
         url, query = server.new_url(), "SELECT pg_database_size(current_database())"
-        return uvloop.run(measure(url, lambda: server.execute(query, url)[0][0]))
+        return uvloop.run(measure(url, lambda: server.execute(query, url)[0][0], *counts))
 
 
-def redis() -> dict[str, float]:
+def redis(*counts: int) -> dict[str, float]:
     with SERVERS["Redis"]() as server:
-        return uvloop.run(measure(server.new_url(), lambda: server.execute("INFO")["used_memory"]))
+        return uvloop.run(measure(server.new_url(), lambda: server.execute("INFO")["used_memory"], *counts))
 
 
 def main() -> None:
+    turns, records = (10, 500) if is_quick(__doc__) else (300, 100_000)
     columns = {}
     for name, run in {"SQLite": sqlite, "Postgres": postgres, "Redis": redis}.items():
         try:
-            columns[name] = run()
+            columns[name] = run(turns, records)
         except pytest.skip.Exception as reason:
             print(f"{name} is left out: {reason}", file=sys.stderr)
     print(

@@ -29,7 +29,7 @@ class Workload:
 
 
 BRANCHES = ", ".join(
-    f"{agent} read 1 and found {{key}} for user-{{key}} after 0 hooks" for agent in ("red", "green", "blue")
+    f"{agent} read 1 and found {{key}} for user-{{key}} after 0 hooks" for agent in ("blue", "green", "red")
 )
 WORKLOADS = (
     Workload("single", 1, "desk read 1 and found {key}"),
@@ -50,7 +50,7 @@ class Model:
         self.calls[key] += 1
         results = request.results
         if request.tools and not results:
-            return Reply(calls=[Call(tool, {"key": key}) for tool in request.tools], delay=self.delay)
+            return Reply(calls=[Call(tool, {"key": key}) for tool in sorted(request.tools)], delay=self.delay)
         read = sum(m["role"] in ("user", "assistant") and "tool_calls" not in m for m in request.messages)
         return Reply(f"{request.system} read {read} and found {', '.join(results) or key}", delay=self.delay)
 
