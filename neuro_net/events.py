@@ -2,7 +2,7 @@
 
 import mimetypes
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from os import PathLike
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
@@ -108,11 +108,15 @@ class BaseEvent:
     """In a turn with a request id: rejoin with this to get the events after this one."""
 
     def to_json(self) -> Json:
-        return {"type": self.type, **asdict(self, dict_factory=_without_empty_cursor)}
+        """Free-form data is not copied, since it may hold anything, such as a connection."""
+        values = ((each.name, getattr(self, each.name)) for each in fields(self))
+        return {"type": self.type} | {k: _plain(v) for k, v in values if k != "cursor" or v is not None}
 
 
-def _without_empty_cursor(fields: list[tuple[str, Any]]) -> Json:
-    return {name: value for name, value in fields if name != "cursor" or value is not None}
+def _plain(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple(each.to_json() if isinstance(each, BaseEvent) else each for each in value)
+    return asdict(value) if isinstance(value, Usage) else value
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -130,16 +134,16 @@ class Progress(BaseEvent):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Message(BaseEvent):
-    """A message to or from an agent's model, or a note that middleware wrote in the journal."""
+    """A message to or from an agent's model, a note in the journal, or what one model call used."""
 
     type: ClassVar[str] = "message"
-    role: Literal["system", "user", "assistant", "note"]
+    role: Literal["system", "user", "assistant", "note", "model"]
     text: str
     structure: Json | None = None
     usage: Usage | None = None
-    """Set on an agent's answer alone: what the agent and those below it used."""
+    """On an agent's answer, what it and those below it used. With the role `model`, what that call used."""
     seconds: float = 0.0
-    """Set with `usage`: how long the agent worked."""
+    """Set with `usage`: how long it took."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -171,6 +175,8 @@ class MiddlewareRun(BaseEvent):
     hook: str
     effect: Literal["passed", "changed", "blocked", "jumped"]
     seconds: float
+    changed: tuple[str, ...] = ()
+    """Which parts of the state or the request it replaced, or `response`. Never their values."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -166,6 +166,7 @@ class _Reader:
     def _folder(self, folder: Path) -> dict[str, Entry | None]:
         paths = []
         for directory, inner, names in os.walk(folder):
+            self.files.add(Path(directory))  # A new file changes its folder's time.
             inner[:] = [name for name in inner if not name.startswith((".", "__"))]
             paths += [
                 Path(directory, name) for name in names if name.lower().endswith(SUFFIXES) and name[0] != "."

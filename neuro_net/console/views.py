@@ -18,6 +18,7 @@ from neuro_net.events import (
     Progress,
     ToolCall,
     ToolResult,
+    Usage,
 )
 
 _LONGEST_TRACE = 500
@@ -102,6 +103,8 @@ def describe_message(message: Json) -> str:
 
 def _describe_step(event: Message | ToolCall | ToolResult | MiddlewareRun) -> str:
     match event:
+        case Message(role="model", usage=Usage() as usage):
+            return f"{', '.join(usage.models)} replied in {event.seconds:.2f} s, using {usage.total_tokens:,} tokens"
         case Message():
             return f"[{event.role}] {event.text} {compact(event.structure) if event.structure else ''}"
         case ToolCall():
@@ -110,4 +113,5 @@ def _describe_step(event: Message | ToolCall | ToolResult | MiddlewareRun) -> st
             outcome = "failed" if event.failed else "returned"
             return f"{event.tool} {outcome} in {event.seconds:.2f} s: {event.text}"
         case MiddlewareRun():
-            return f"{event.name}.{event.hook} {event.effect} in {event.seconds * 1000:.1f} ms"
+            what = f" {', '.join(event.changed)}" if event.effect == "changed" and event.changed else ""
+            return f"{event.name}.{event.hook} {event.effect}{what} in {event.seconds * 1000:.1f} ms"

@@ -17,7 +17,7 @@ from neuro_net.config.schema import StreamingSpec
 from neuro_net.config.settings import spell
 from neuro_net.context import OutputFilter
 from neuro_net.errors import Code, TurnError
-from neuro_net.events import Event, Json, Progress, Usage
+from neuro_net.events import Event, Json, Message, Progress, Usage
 from neuro_net.runtime.middleware.traits import Reach
 from neuro_net.runtime.sly_data import allowed
 from neuro_net.runtime.variables import Variables
@@ -139,8 +139,13 @@ class Frame:
         self.run.admit_model_call()
         self._count(Usage(model_calls=1))
 
-    def record_usage(self, model: str, usage: Usage) -> None:
+    def record_usage(self, model: str, usage: Usage, seconds: float | None = None) -> None:
         self._count(usage)
+        if seconds is not None and self.tracing:
+            one = replace(usage, model_calls=1)
+            self.emit(
+                Message(role="model", text="", usage=replace(one, models={model: one}), seconds=seconds)
+            )
         share = self.run.usage.models.setdefault(model, Usage())
         share.add(usage)
         share.model_calls += 1

@@ -99,8 +99,8 @@ class ModelCall:
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         outcome, error_type = _judged(error)
-        seconds = perf_counter() - self._started
-        metrics.count_model_call(self._network, self._model, outcome, seconds, self.usage)
+        self.seconds = perf_counter() - self._started
+        metrics.count_model_call(self._network, self._model, outcome, self.seconds, self.usage)
         if self._span:
             if self.usage:
                 self._span.set_usage(self.usage)

@@ -351,16 +351,18 @@ class ToolResult(_message.Message):
     def __init__(self, id: _Optional[str] = ..., tool: _Optional[str] = ..., text: _Optional[str] = ..., failed: _Optional[bool] = ..., seconds: _Optional[float] = ...) -> None: ...
 
 class MiddlewareRun(_message.Message):
-    __slots__ = ("name", "hook", "effect", "seconds")
+    __slots__ = ("name", "hook", "effect", "seconds", "changed")
     NAME_FIELD_NUMBER: _ClassVar[int]
     HOOK_FIELD_NUMBER: _ClassVar[int]
     EFFECT_FIELD_NUMBER: _ClassVar[int]
     SECONDS_FIELD_NUMBER: _ClassVar[int]
+    CHANGED_FIELD_NUMBER: _ClassVar[int]
     name: str
     hook: str
     effect: str
     seconds: float
-    def __init__(self, name: _Optional[str] = ..., hook: _Optional[str] = ..., effect: _Optional[str] = ..., seconds: _Optional[float] = ...) -> None: ...
+    changed: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, name: _Optional[str] = ..., hook: _Optional[str] = ..., effect: _Optional[str] = ..., seconds: _Optional[float] = ..., changed: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Usage(_message.Message):
     __slots__ = ("model_calls", "input_tokens", "output_tokens", "total_tokens", "cost", "agents", "models")

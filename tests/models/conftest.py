@@ -20,7 +20,7 @@ class Host:
     def start_model_call(self):
         self.calls += 1
 
-    def record_usage(self, model, usage):
+    def record_usage(self, model, usage, seconds):
         self.usage.append((model, usage))
 
 

@@ -7,10 +7,8 @@ import aiohttp
 import pytest
 from rest_desk import AWKWARD, NETWORK, serving
 
-from neuro_net import events, jsonish
 from neuro_net.testing import Call, Reply
 from neuro_net.transports.http import streaming
-from neuro_net.transports.rest.shapes import event_json
 
 FILES = {
     "registries/main.hocon": NETWORK,
@@ -101,16 +99,6 @@ async def test_a_trace_is_sent_on_request(ask, endpoint):
     types = {each["type"] for each in found}
     assert types >= {"progress", "message", "tool_call", "tool_result", "final"}
     assert "token" not in types
-
-
-@pytest.mark.parametrize("cursor", [None, 3])
-def test_events_are_written_as_to_json_writes_them(cursor):
-    approval = events.Approval(id="a", tool="t", args={"n": 1}, prompt="?", origin=("desk",))
-    for event in (
-        events.Token(text="a", cursor=cursor),
-        events.Final(text="", approvals=(approval,), cursor=cursor),
-    ):
-        assert json.loads(jsonish.dumps(event_json(event))) == json.loads(jsonish.dumps(event.to_json()))
 
 
 async def test_a_value_without_a_json_form_arrives_as_null(ask, endpoint):

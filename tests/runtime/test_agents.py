@@ -260,16 +260,19 @@ async def test_a_trace_follows_the_turn_in_order(load, endpoint, play):
     assert steps == [
         ("desk", "system", "desk"),
         ("desk", "user", "hi"),
+        ("desk", "model", ""),
         ("desk", "assistant", "Asking."),
         ("desk", "tool_call", None),
         ("north", "system", "north"),
         ("north", "user", "The inquiry is 'x'.\nBe brief."),
+        ("north", "model", ""),
         ("north", "assistant", "cold"),
         ("desk", "tool_result", "cold"),
+        ("desk", "model", ""),
         ("desk", "assistant", "Cold."),
         ("desk", "final", "Cold."),
     ]
-    assert [each.usage.model_calls for each in turn.of("message") if each.usage] == [1, 3]
+    assert [each.usage.model_calls for each in turn.of("message") if each.usage] == [1, 1, 1, 1, 3]
 
 
 async def test_activity_says_who_is_working(load, endpoint, play):

@@ -453,6 +453,7 @@ async def test_the_trace_says_what_each_hook_did(guarded, endpoint, play):
     turn = await play(await guarded("Async, args.label = a", "CensorResults"), trace=True)
     effects = {(each.name, each.hook): each.effect for each in turn.of("middleware")}
     assert effects.pop(("CensorResults", "wrap_tool_call")) == "changed"
+    assert {each.changed for each in turn.of("middleware")} == {(), ("response",)}
     assert (len(effects), set(effects.values())) == (6, {"passed"})
     assert [each.text for each in turn.of("tool_result")] == ["fruit"]
 

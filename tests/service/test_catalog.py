@@ -81,8 +81,11 @@ async def test_a_saved_include_and_a_new_file_take_effect(load, project, endpoin
     endpoint.script = lambda request: request.system
     text = 'include "common.hocon"\nagents = [{ name = desk, instructions = ${prompt} }]'
     served = await load(text, {"common.hocon": "prompt = one"}, reload=True)
-    project.write({"common.hocon": "prompt = two", "registries/extra.hocon": text})
-    await until(lambda: "'main'" in caplog.text and "'extra'" in caplog.text)
+    project.write({"common.hocon": "prompt = two"})
+    await until(lambda: "'main'" in caplog.text)
+    await asyncio.sleep(1)  # Past any further reload that the same save causes.
+    project.write({"registries/extra.hocon": text})
+    await until(lambda: "'extra'" in caplog.text)
     assert [(await served.chat("hi", network=name)).text for name in ("main", "extra")] == ["two", "two"]
 
 

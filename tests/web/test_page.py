@@ -89,6 +89,9 @@ async def test_the_timeline_shows_each_step(page, endpoint):
     await expect(step(page, "clerk").locator("> span:nth-child(n+3)")).to_have_text(
         [re.compile(r"\d m?s$"), "30", re.compile(r"^\$0\.0")]
     )
+    await expect(step(page, model).first).to_contain_text("15")
+    await step(page, "Polite").first.click()
+    await expect(page.locator("#detail")).to_contain_text("Changed")
     await step(page, "clerk").click()
     await expect(page.locator("#detail pre")).to_contain_text(["Look, please.", "Order 7?", "No luck."])
 

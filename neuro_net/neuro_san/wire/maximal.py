@@ -44,6 +44,8 @@ class Narrator:
         path = tuple(zip(names, event.instances, strict=False))
         call, self._last_call = self._last_call, None
         match event:
+            case Message(role="model"):
+                pass  # Its clients account by agent.
             case Progress() if event.structure == _STARTED:
                 yield from self._started(path, event, call)
             case Progress() if event.structure == _FINISHED:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import inspect
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
@@ -52,7 +52,9 @@ class Layer:
             raise self._failed(name, error, started)  # noqa: B904
         if self.frame.tracing:
             jumped = isinstance(update, dict) and update.get("jump_to")
-            self._report(name, "jumped" if jumped else "changed" if update else "passed", started)
+            self._report(
+                name, "jumped" if jumped else "changed" if update else "passed", started, _keys(update)
+            )
         return update
 
     async def wrap(self, name: str, request: Any, handler: Handler) -> Any:
@@ -70,7 +72,7 @@ class Layer:
                 raise
             raise self._failed(name, error, started + (inner.seconds if inner else 0))  # noqa: B904
         if inner:
-            self._report(name, inner.effect(result), started + inner.seconds)
+            self._report(name, inner.effect(result), started + inner.seconds, inner.changed)
         return result
 
     def _failed(self, hook: str, error: BaseException, started: float) -> BaseException:
@@ -84,9 +86,11 @@ class Layer:
             self._report(hook, "blocked", started)
         return error
 
-    def _report(self, hook: str, effect: Any, started: float) -> None:
-        seconds = perf_counter() - started
-        self.frame.emit(MiddlewareRun(name=self.plan.name, hook=hook, effect=effect, seconds=seconds))
+    def _report(self, hook: str, effect: Any, started: float, changed: Iterable[str] = ()) -> None:
+        name, seconds = self.plan.name, perf_counter() - started
+        self.frame.emit(
+            MiddlewareRun(name=name, hook=hook, effect=effect, seconds=seconds, changed=tuple(changed))
+        )
 
     async def close(self) -> None:
         try:
@@ -105,6 +109,14 @@ async def _settled(value: Any) -> Any:
     return await value if inspect.isawaitable(value) else value
 
 
+def _keys(update: Any) -> list[str]:
+    return [key for key in update if key != "jump_to"] if isinstance(update, dict) else []
+
+
+def _differs(new: Any, old: Any) -> bool:
+    return new is not old and bool(new != old)
+
+
 class _Watched:
     """A handler that remembers how a wrap hook used it."""
 
@@ -112,13 +124,14 @@ class _Watched:
         self._handler = handler
         self._request = request
         self._calls = 0
-        self._changed = False
+        self.changed: dict[str, None] = {}
         self.seconds = 0.0
         self.outcome: Any = None
 
     async def __call__(self, request: Any) -> Any:
         self._calls += 1
-        self._changed |= request is not self._request and request != self._request
+        given = vars(self._request)
+        self.changed |= {key: None for key, new in vars(request).items() if _differs(new, given.get(key))}
         started = perf_counter()
         try:
             self.outcome = await self._handler(request)
@@ -132,4 +145,6 @@ class _Watched:
     def effect(self, result: Any) -> str:
         if not self._calls:
             return "blocked"
-        return "changed" if self._changed or self._calls > 1 or result != self.outcome else "passed"
+        if self._calls > 1 or _differs(result, self.outcome):
+            self.changed["response"] = None
+        return "changed" if self.changed else "passed"

@@ -13,7 +13,7 @@ class ModelHost(Protocol):
     def start_model_call(self) -> None:
         """Count one call, whatever its retries. Raises TurnError when the turn may make no more."""
 
-    def record_usage(self, model: str, usage: Usage) -> None:
+    def record_usage(self, model: str, usage: Usage, seconds: float | None = None) -> None:
         """Add the tokens and cost of one reply from `provider:model`. Raises TurnError past a budget."""
 
 

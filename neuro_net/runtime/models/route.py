@@ -194,7 +194,7 @@ class Route:
                     ready_at[candidate] = time.monotonic() + _delay(failure, retries)
             else:
                 if host:
-                    host.record_usage(choice.label, usage)
+                    host.record_usage(choice.label, usage, watched.seconds)
                 return reply
         raise _give_up(list(failures.values()))
 
@@ -218,7 +218,7 @@ def _delay(failure: Failure, retries: int) -> float:
 
 
 def count_reply(host: ModelHost, choice: Choice, reply: AIMessage) -> None:
-    host.record_usage(choice.label, _usage_of(choice, reply))
+    host.record_usage(choice.label, _usage_of(choice, reply), 0.0)
 
 
 def _usage_of(choice: Choice, reply: AIMessage) -> Usage:

@@ -22,7 +22,7 @@ from neuro_net.transports.http.endpoint import Endpoint
 from neuro_net.transports.http.failures import failure_response, is_refusal
 from neuro_net.transports.rest import shapes
 from neuro_net.transports.rest.attempts import Attempt, while_connected
-from neuro_net.transports.rest.shapes import FINAL_EVENT, event_json
+from neuro_net.transports.rest.shapes import FINAL_EVENT
 from neuro_net.transports.rest.sse import EVENT_STREAM, EventStream, frame
 
 _TURN = TypeAdapter(shapes.TurnRequest)
@@ -124,7 +124,7 @@ class _Api:
         attempt = Attempt()
         try:
             final = await while_connected(request, attempt.final(self._service, turn, caller))
-            return Response(encode(event_json(final), self._limit), media_type="application/json")
+            return Response(encode(final.to_json(), self._limit), media_type="application/json")
         except TurnError as error:
             return failure_response(error, attempt.status(error))
 
@@ -139,7 +139,7 @@ class _Api:
                     raise event.exception()
                 is_first = False
                 try:
-                    data = encode(event_json(event), self._limit)
+                    data = encode(event.to_json(), self._limit)
                 except TurnError as error:  # Not a status, since tools may have run.
                     yield _error_frame(error)
                     return

@@ -108,16 +108,6 @@ class ServerSentEvent(TypedDict):
     id: NotRequired[Annotated[str, Field(description="The event's cursor, in a recorded turn.")]]
 
 
-def event_json(event: Event) -> Json:
-    """As `to_json`, without its deep copy, which fails on a value such as a connection in sly_data."""
-    data = {"type": event.type} | {name: getattr(event, name) for name in event.__dataclass_fields__}
-    if event.cursor is None:
-        del data["cursor"]
-    if isinstance(event, Final) and event.approvals:
-        data["approvals"] = Final(text="", approvals=event.approvals).to_json()["approvals"]
-    return data
-
-
 def read_turn(network: str, body: TurnRequest) -> Turn:
     fields: Json = {**body}
     if "message" in fields:

@@ -75,10 +75,10 @@ function drawDetail() {
   const version = chosen && [chosen, chosen.seconds, chosen.output, chosen.usage];
   if (!chosen || version.every((part, index) => part === described?.[index])) return;
   described = version;
-  const { name, hook, outcome, seconds, usage, instructions, args, input, output, structure } = chosen;
+  const { name, hook, outcome, seconds, usage, instructions, args, input, output, structure, changed } = chosen;
   const tokens = usage && `${counted(usage.input_tokens, "token")} in, ${usage.output_tokens.toLocaleString("en")} out`;
   const summary = joined(hook, outcome, duration(seconds), tokens, dollars(usage?.cost), ...Object.keys(usage?.models ?? {}));
-  const parts = { Instructions: instructions, Input: args ? pretty(args) : input, Output: output, Data: structure && pretty(structure) };
+  const parts = { Instructions: instructions, Input: args ? pretty(args) : input, Output: output, Data: structure && pretty(structure), Changed: changed?.join(", ") };
   const close = el("button", { class: "quiet square", "aria-label": "Close", click: dismiss }, icon("close"));
   put(
     detail,

@@ -68,26 +68,18 @@ export class Trace {
 
   #finish(step) {
     this.working.delete(step);
-    this.#modelReplied(step);
     step.seconds ??= now() - step.start;
   }
 
   #message(frame, { role, text, structure, usage, seconds }) {
     if (role === "system") frame.instructions = text;
-    else if (role === "user") this.#modelAsked(Object.assign(frame, { input: text }));
+    else if (role === "user") frame.input = text;
+    else if (role === "model") this.#step(frame, "model", "Model call", { usage, seconds, start: now() - seconds });
     else if (!usage) this.#step(frame, "note", text || "Note", { output: text, structure, isInstant: true });
-    else this.#answered(Object.assign(frame, { output: text, usage, seconds }));
-  }
-
-  #answered(frame) {
-    this.#modelReplied(frame);
-    const own = frame.usage.agents[frame.name];
-    const models = frame.children.filter((step) => step.kind === "model");
-    if (models.length === 1 && own?.model_calls === 1) models[0].usage = own;
+    else Object.assign(frame, { output: text, usage, seconds });
   }
 
   #call(frame, { id, tool, args }) {
-    this.#modelReplied(frame);
     (frame.calls ??= new Map()).set(id, this.#step(frame, "call", tool, { args }));
   }
 
@@ -95,23 +87,10 @@ export class Trace {
     const step = frame.calls?.get(id) ?? this.#step(frame, "call", tool);
     Object.assign(step, { output: text, seconds, outcome: failed ? "failed" : undefined });
     frame.calls?.delete(id);
-    // A result is reported as its model is shown it. Results that come with the answer show no model call.
-    if (!frame.calls?.size) this.#modelAsked(frame);
   }
 
-  #hook(frame, { name, hook, effect, seconds }) {
-    this.#modelReplied(frame);
-    this.#step(frame, "middleware", name, { hook, outcome: effect, seconds, start: now() - seconds });
-  }
-
-  // A model call has no event of its own: it lasts from the model's input to the agent's next event.
-  #modelAsked(frame) {
-    frame.model ??= this.#step(frame, "model", "Model call");
-  }
-
-  #modelReplied(frame) {
-    if (frame.model) frame.model.seconds = now() - frame.model.start;
-    frame.model = null;
+  #hook(frame, { name, hook, effect, seconds, changed }) {
+    this.#step(frame, "middleware", name, { hook, outcome: effect, changed, seconds, start: now() - seconds });
   }
 
   #end(event) {
