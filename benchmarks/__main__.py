@@ -15,6 +15,7 @@ from pathlib import Path
 from benchmarks.workloads import BenchmarkError
 
 ROOT = Path(__file__).parents[1]
+STOP_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,9 @@ def output_of(name: str, section: Section, quick: bool) -> str:
         except subprocess.TimeoutExpired:
             raise BenchmarkError(f"it took more than {section.limit_seconds} s") from None
         finally:
+            process.send_signal(signal.SIGINT)  # If it still runs, so that it stops its servers in order.
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(STOP_SECONDS)
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)  # With any server that it left.
     if process.returncode not in section.exit_codes or not output:

@@ -77,7 +77,7 @@ def redis(*counts: int) -> dict[str, float]:
 
 
 def main() -> None:
-    turns, records = (10, 500) if is_quick(__doc__) else (300, 100_000)
+    turns, records = (10, 500) if is_quick(__doc__) else (200, 50_000)
     columns = {}
     for name, run in {"SQLite": sqlite, "Postgres": postgres, "Redis": redis}.items():
         try:
