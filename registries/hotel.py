@@ -4,9 +4,8 @@ from collections.abc import MutableMapping
 from datetime import date
 from typing import Any, Literal
 
-from neuro_net.middleware import RedactionMiddleware
-
 from neuro_net import NetworkBuilder, Use
+from neuro_net.middleware import RedactionMiddleware
 from neuro_net.stores.scoped import ScopedStore
 
 Room = Literal["single", "double", "suite"]

@@ -1,11 +1,11 @@
 from pathlib import Path
 
-import neuro_net.registries
 import pytest
-from neuro_net.registries.tour_code.tools import PLANETS
 
+import neuro_net.registries
 from neuro_net import Network
 from neuro_net.events import Final, Progress, Token
+from neuro_net.registries.tour_code.tools import PLANETS
 
 EXAMPLES = Path(neuro_net.registries.__file__).parent
 HELP = "I am a script"

@@ -104,7 +104,8 @@ def describe_message(message: Json) -> str:
 def _describe_step(event: Message | ToolCall | ToolResult | MiddlewareRun) -> str:
     match event:
         case Message(role="model", usage=Usage() as usage):
-            return f"{', '.join(usage.models)} replied in {event.seconds:.2f} s, using {usage.total_tokens:,} tokens"
+            model = ", ".join(usage.models)
+            return f"{model} replied in {event.seconds:.2f} s, using {usage.total_tokens:,} tokens"
         case Message():
             return f"[{event.role}] {event.text} {compact(event.structure) if event.structure else ''}"
         case ToolCall():

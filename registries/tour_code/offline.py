@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from neuro_net.registries.tour_code.tools import DAYS_A_YEAR, PLANETS
-
 from neuro_net.testing import Call, Reply, Request
 
 THINKING_SECONDS = 0.2  # Long enough to see which agent is working.

@@ -2,10 +2,10 @@ import json
 import sys
 from pathlib import Path
 
-import neuro_net.registries
 import pytest
 from langchain.agents.middleware import AgentMiddleware, PIIMiddleware, ToolRetryMiddleware
 
+import neuro_net.registries
 from neuro_net import ConfigError, Network, NetworkBuilder, Use
 from neuro_net.config.network import parse_network
 from neuro_net.config.settings import Settings

@@ -4,13 +4,13 @@ import subprocess
 import sys
 from pathlib import Path
 
-import neuro_net.middleware
 import pytest
 from desks import desk, entry, streamed
-from neuro_net.registries import middleware_examples
 
+import neuro_net.middleware
 from neuro_net import ConfigError, Network
 from neuro_net.config.documents import read_document
+from neuro_net.registries import middleware_examples
 from neuro_net.testing import Call, Reply
 
 EXAMPLES = Path(middleware_examples.__file__).parent

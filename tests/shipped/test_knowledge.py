@@ -8,11 +8,11 @@ import sys
 from pathlib import Path
 
 import pytest
-from neuro_net.middleware.knowledge import bases, indexer
-from neuro_net.registries import middleware_examples
 
 from neuro_net import ConfigError, Network
 from neuro_net.events import Progress
+from neuro_net.middleware.knowledge import bases, indexer
+from neuro_net.registries import middleware_examples
 from neuro_net.testing import Call
 
 HANDBOOK = Path(middleware_examples.__file__).parent / "handbook"

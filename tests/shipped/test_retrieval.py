@@ -10,11 +10,11 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+
 from neuro_net.middleware.knowledge.readers import Reader
 from neuro_net.middleware.retrieval import Index, Language, Passage
 from neuro_net.middleware.retrieval.vectors import Vectors, packed
 from neuro_net.registries import middleware_examples
-
 from neuro_net.testing import Call
 
 HANDBOOK = Path(middleware_examples.__file__).parent / "handbook"

@@ -2,9 +2,9 @@ import json
 from pathlib import Path
 
 import pytest
-from neuro_net.registries import middleware_examples
 
 from neuro_net import ConfigError
+from neuro_net.registries import middleware_examples
 from neuro_net.testing import Call
 
 SKILLS = Path(middleware_examples.__file__).parent / "skills"
