@@ -99,11 +99,11 @@ def serve(settings: Settings, announce: Callable[[str], None] = _print_now) -> N
 async def _serve(settings: Settings, announce: Callable[[str], None]) -> None:
     async with Server.start(settings) as server:
         # What is loaded by now lives for good, so the collector need not look at it again.
-        gc.collect()
         gc.freeze()
+        gc.enable()
         # Most of a turn's objects are gone by the time it ends. A threshold higher still saves little more
         # CPU, and keeps the data of finished turns for longer.
-        gc.set_threshold(5000)
+        gc.set_threshold(20_000)
         stopping = _stop_on_signal(settings.grace_seconds + _CLEAN_UP_SECONDS)
         count = len(await server.service.list())
         protocol = "gRPC with TLS" if settings.tls_cert else "gRPC"

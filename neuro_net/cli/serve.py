@@ -1,5 +1,6 @@
 """`neuro-net serve`, with a flag for each setting."""
 
+import gc
 from dataclasses import Field, fields
 from inspect import Parameter, signature
 from typing import Annotated, Any, Literal, get_args, get_origin
@@ -11,7 +12,7 @@ from neuro_net.config.settings import Settings
 
 
 def serve(registry: RegistryArgument = None, **flags: Any) -> None:
-    """Serve a registry's networks over gRPC.
+    """Serve a registry's networks over gRPC and HTTP.
 
     Each flag is also a variable, in the environment or the project's .env:
     --grpc-port is NEURO_NET_GRPC_PORT.
@@ -24,6 +25,7 @@ def serve(registry: RegistryArgument = None, **flags: Any) -> None:
 
         workers.supervise(settings)
     else:
+        gc.disable()  # Until the server is up: nearly all that starting makes is there to stay.
         from neuro_net import server
 
         server.serve(settings)

@@ -12,12 +12,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-import jsonschema_rs
 from langchain_core.tools import BaseTool
 from langgraph.errors import GraphInterrupt
 from langgraph.types import Interrupt
 
 from neuro_net import jsonish
+from neuro_net.config.parameters import validator_of
 from neuro_net.errors import Code, NeuroNetError, TurnError
 from neuro_net.events import Approval, Decision, Json
 
@@ -58,7 +58,7 @@ class Question:
             (self.answer_schema, _plain_answer(decision)),
         ):
             if schema and decision.approve and value is not None:
-                for fault in jsonschema_rs.iter_errors(schema, value):
+                for fault in validator_of(jsonish.dumps(schema)).iter_errors(value):
                     raise _refusal(decision, fault.message[:200])
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from neuro_net import jsonish
 from neuro_net.config.notation import ROOT
+from neuro_net.config.parameters import validator_of
 from neuro_net.config.schema import NetworkSpec, NodeSpec, VariableSpec
 from neuro_net.config.source import Source
 from neuro_net.errors import Code, TurnError, did_you_mean
@@ -15,7 +16,7 @@ from neuro_net.runtime.frame import Frame
 from neuro_net.runtime.output import guarded_structure
 from neuro_net.runtime.structure import split_structure
 from neuro_net.runtime.templates import Templates
-from neuro_net.runtime.tools.base import as_text, validator_of
+from neuro_net.runtime.tools.base import as_text
 
 Getter = Callable[[Frame], Any]
 

@@ -12,6 +12,7 @@ from pydantic import BaseModel, ValidationError
 from neuro_net import jsonish
 from neuro_net.config.agent_keys import with_root
 from neuro_net.config.notation import ROOT
+from neuro_net.config.parameters import validator_of
 from neuro_net.config.schema import NodeSpec, OutputSpec
 from neuro_net.errors import Code, TurnError
 from neuro_net.events import Json
@@ -23,7 +24,7 @@ from neuro_net.runtime.middleware.layer import Handler
 from neuro_net.runtime.models.formats import REPLY_FORMAT, reply_format
 from neuro_net.runtime.prompts import with_note
 from neuro_net.runtime.structure import split_structure
-from neuro_net.runtime.tools.base import as_text, validator_of
+from neuro_net.runtime.tools.base import as_text
 
 
 class Output:

@@ -57,7 +57,7 @@ class Common(BaseModel):
 class Tuning(BaseModel):
     """The types of the arguments that are used without importing the provider's class."""
 
-    model_config = ConfigDict(extra="allow", coerce_numbers_to_str=True)
+    model_config = ConfigDict(extra="allow", coerce_numbers_to_str=True, allow_inf_nan=False)
 
     api_key: str | None = None
     base_url: str | None = None

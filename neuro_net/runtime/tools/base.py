@@ -2,16 +2,15 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from copy import deepcopy
-from functools import lru_cache
 from typing import Any, Literal, Protocol, cast
 
-import jsonschema_rs
 from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool
 from pydantic_core import to_json
 
 from neuro_net import jsonish
+from neuro_net.config.parameters import validator_of
 from neuro_net.errors import NeuroNetError
 from neuro_net.events import Json
 from neuro_net.runtime.approvals import pass_gate
@@ -130,11 +129,3 @@ def checker(schema: Json, *, nulls: bool = False) -> Check:
         return given | deepcopy({name: value for name, value in defaults.items() if name not in given})
 
     return check
-
-
-@lru_cache(maxsize=1024)
-def validator_of(schema: bytes) -> Any:
-    def refuse(uri: str) -> Any:
-        raise ValueError(f"a schema cannot refer to {uri}")
-
-    return jsonschema_rs.validator_for(jsonish.loads(schema), retriever=refuse)
