@@ -63,7 +63,7 @@ class Lab:
             port = probe.getsockname()[1]
         if not (program := shutil.which("nats-server") or shutil.which("/usr/sbin/nats-server")):
             raise BenchmarkError("nats-server is not installed")
-        self._start(program, "--addr=127.0.0.1", f"--port={port}")
+        self._start(program, "--addr=127.0.0.1", f"--port={port}", "--log=nats.log")
         self._url = f"nats://127.0.0.1:{port}"
 
     def serve(self, name: str, networks: dict[str, str]) -> str:
@@ -71,7 +71,13 @@ class Lab:
         (self._root / name).mkdir()
         for each, text in networks.items():
             (self._root / name / f"{each}.hocon").write_text(text)
-        flags = ["--grpc-port=0", "--http-port=0", "--store=memory://", "--mesh-key=key.pem"]
+        flags = [
+            "--grpc-port=0",
+            "--http-port=0",
+            "--store=memory://",
+            "--mesh-key=key.pem",
+            "--log-level=error",
+        ]
         words = self._start(NEURO_NET, "serve", name, f"--nats={self._url}", *flags).stdout.readline().split()
         if not words:
             raise BenchmarkError(f"the server '{name}' did not start")
@@ -87,7 +93,6 @@ class Lab:
             cwd=self._root,
             env=environment,
             stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
             text=True,
         )
         self._stack.enter_context(process)
@@ -122,10 +127,16 @@ async def hop(lab: Lab, turns: int) -> None:
             before = lab.cpu()
             seconds[name] += [await turn(name) for _ in range(turns // 10)]
             cpu[name] += lab.cpu() - before
-    local, remote = (statistics.median(seconds[name]) * 1000 for name in networks)
+    # On a busy machine the median mostly measures the wait for a core, which the quickest turns escape.
+    for label, percentile in (("Median", 50), ("5th percentile", 5)):
+        local, remote = (
+            statistics.quantiles(each, n=100)[percentile - 1] * 1000 for each in seconds.values()
+        )
+        print(
+            f"{label}: {local:.2f} ms locally, {remote:.2f} ms over the mesh, so {remote - local:.2f} ms more."
+        )
     extra_cpu = (cpu["remote"] - cpu["local"]) / len(seconds["local"]) * 1000
-    print(f"Median turn: {local:.2f} ms with a local call, {remote:.2f} ms over the mesh.")
-    print(f"A hop adds {remote - local:.2f} ms, and {extra_cpu:.2f} ms of CPU in the servers and NATS.")
+    print(f"A hop takes {extra_cpu:.2f} ms of CPU in the servers and NATS.")
 
 
 async def discovery(lab: Lab, count: int) -> None:

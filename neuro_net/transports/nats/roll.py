@@ -18,10 +18,11 @@ from neuro_net.transports.nats.subjects import CLIENTS, read_address, spelt
 
 SERVICE = "neuro_net"
 ROLL_SECONDS = 1.0
-FIRST_ANSWERS_SECONDS = 0.2
 MAX_MISSED = 3
 MAX_ENTRIES = 100_000
 
+_FIRST_WAIT = [0.01] * 20
+"""In steps, so that a stall of this process cannot use up the time for the first answers."""
 _PING = control_subject(ServiceVerb.PING, SERVICE)
 _NEWS = "neuro_net_roll.news"
 
@@ -69,7 +70,8 @@ class Roll:
                 await self._link.nats.subscribe(subject, cb=self._hear)
             while not self._link.closed.is_set():
                 self._link.post(_PING, b"", inbox)
-                await asyncio.sleep(ROLL_SECONDS if self._called.is_set() else FIRST_ANSWERS_SECONDS)
+                for step in [ROLL_SECONDS] if self._called.is_set() else _FIRST_WAIT:
+                    await asyncio.sleep(step)
                 self._called.set()
                 self._forget_absent()
         except FAULTS:  # The link has closed.
