@@ -9,7 +9,7 @@ import signal
 import sys
 import threading
 from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -93,7 +93,19 @@ def _print_now(line: str) -> None:
 
 def serve(settings: Settings, announce: Callable[[str], None] = _print_now) -> None:
     """Serve until SIGTERM or SIGINT. This is a program's last act: the process ends soon after the grace."""
+    _allow_open_files()
     run(_serve(settings, announce))
+
+
+def _allow_open_files() -> None:
+    """A turn holds a socket to its client and one to its model, and the usual soft limit is 1,024."""
+    if sys.platform != "win32":
+        import resource
+
+        _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = 24576 if hard == resource.RLIM_INFINITY else hard  # macOS refuses infinity.
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 async def _serve(settings: Settings, announce: Callable[[str], None]) -> None:

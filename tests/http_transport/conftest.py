@@ -42,7 +42,8 @@ TOOL = '''
             case "grow":
                 sly_data["grown"] = "x" * sly_data["size"]
             case "spoil":
-                sly_data["half"] = chr(0xD83D)
+                sly_data["loop"] = loop = ([],)
+                loop[0].append(loop)
             case "echo":
                 sly_data["seen"] = repr(sly_data["value"])
                 sly_data["not_json"] = object()

@@ -113,11 +113,11 @@ async def test_another_key_cannot_resume_a_pause_and_does_not_lose_it(shop, ledg
 
 
 async def test_the_sync_client_has_it_all(serve, endpoint):
-    address = (await serve("memory://"))[0].grpc_address
+    server = (await serve("memory://"))[0]
     endpoint.script = clerk
 
     def use():
-        with SyncClient(address) as client:
+        with SyncClient(server.grpc_address, api_key=server.api_key) as client:
             *_, paused = client.rejoin(client.start("main", "do refund:1", session_id="s"))
             assert client.decide(Decision(paused.approvals[0].id)).text == "done: refunded"
             assert client.sessions().sessions[0].id == client.session("s").id == "s"

@@ -43,6 +43,8 @@ class GrpcListener:
                 # By default gRPC cancels calls at random once 1,000 wait, before the Service can count them.
                 ("grpc.server.max_pending_requests", 2 * settings.max_turns + 1000),
                 ("grpc.server.max_pending_requests_hard_limit", 2 * settings.max_turns + 3000),
+                # It also cancels, with no reason given, a call that a busy server has not taken up in 30 s.
+                ("grpc.server_max_unrequested_time_in_server", 3600),
             )
         )
         self._health = health.aio.HealthServicer()

@@ -92,7 +92,7 @@ def dumps(value: Any) -> bytes:
     try:
         return jsonish.dumps(value)
     except ValueError:
-        message = "a variable contains itself, is nested too deeply or is not valid Unicode"
+        message = "a variable contains itself or is nested too deeply"
         raise TurnError(Code.INVALID_REQUEST, message) from None
 
 
