@@ -1,6 +1,5 @@
 """`neuro-net mcp`."""
 
-import asyncio
 import signal
 
 from neuro_net.cli.project import RegistryArgument, load_settings, log_to_stderr
@@ -16,6 +15,8 @@ def mcp(registry: RegistryArgument = None) -> None:
 
     if advice := lacking("mcp"):
         raise ConfigError(f"this command {advice}")
+
+    import asyncio
 
     from neuro_net.transports.mcp import stdio
 
