@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import socket
 import sys
 import textwrap
@@ -11,6 +12,9 @@ import neuro_net
 from neuro_net.testing import ScriptedEndpoint
 
 PROVIDER_VARIABLES = ("OPENAI_", "ANTHROPIC_", "GOOGLE_", "GEMINI_", "AZURE_", "AWS_", "LANGSMITH_", "OTEL_")
+
+# A shell starts a background job with SIGINT ignored, and the commands under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def require(program):

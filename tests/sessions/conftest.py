@@ -5,7 +5,7 @@ import sys
 from contextlib import AsyncExitStack
 
 import pytest
-from shop import FILES, NETWORK, Ledger, clerk
+from counter import FILES, NETWORK, Ledger, clerk
 from store_servers import *  # noqa: F403
 
 from neuro_net import Client, Network

@@ -11,7 +11,7 @@ import textwrap
 from contextlib import aclosing, closing
 from pathlib import Path
 
-from shop import FILES, clerk
+from counter import FILES, clerk
 
 from neuro_net import Network
 from neuro_net.stores import Key, Put, open_store

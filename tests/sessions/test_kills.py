@@ -6,7 +6,7 @@ import os
 import random
 from collections import Counter
 
-from shop import asked, collect, until
+from counter import asked, collect, until
 
 from neuro_net import TurnError
 from neuro_net.chatting import final_of

@@ -2,7 +2,7 @@ import asyncio
 import signal
 
 import pytest
-from shop import asked, until
+from counter import asked, until
 
 from neuro_net import TurnError
 from neuro_net.errors import Code

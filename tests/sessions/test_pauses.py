@@ -4,7 +4,7 @@ import asyncio
 import json
 
 import pytest
-from shop import asked, clerk, collect
+from counter import asked, clerk, collect
 
 from neuro_net import SyncClient, TurnError
 from neuro_net.errors import Code

@@ -1,7 +1,7 @@
 import asyncio
 
 import pytest
-from shop import asked, collect
+from counter import asked, collect
 
 from neuro_net import TurnError
 from neuro_net.errors import Code

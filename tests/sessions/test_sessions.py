@@ -5,7 +5,7 @@ import sqlite3
 from contextlib import aclosing, closing
 
 import pytest
-from shop import asked, clerk, collect, until
+from counter import asked, clerk, collect, until
 
 from neuro_net import TurnError
 from neuro_net.context import Caller

@@ -4,8 +4,8 @@ import time
 from contextlib import aclosing, closing
 
 import pytest
+from counter import asked, until
 from make_sample_store import KEY, RESERVATION, SAMPLE
-from shop import asked, until
 
 from neuro_net import ConfigError, TurnError
 from neuro_net.events import Decision
