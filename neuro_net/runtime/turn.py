@@ -17,6 +17,7 @@ from neuro_net.runtime.approvals import Approvals
 from neuro_net.runtime.checkpoints import freeze, thaw
 from neuro_net.runtime.frame import Frame
 from neuro_net.runtime.history import Conversation, paired, read_context, write_context
+from neuro_net.runtime.mesh.visiting import take_over
 from neuro_net.runtime.network import CompiledNetwork
 from neuro_net.runtime.run import Run
 from neuro_net.runtime.sly_data import copy_data
@@ -95,6 +96,7 @@ async def take_turn(
     run.variables = memory_before.variables
     if pause:
         client.memo, run.approvals, run.usage = pause.memo, pause.approvals, pause.usage
+    take_over(run)
     text = pause.text if pause else turn.text
     state = thaw(memory_before.state) if memory_before.state else {}
     conversation = Conversation(read_context(context) if context else [], state)
