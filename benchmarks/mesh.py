@@ -133,7 +133,7 @@ async def hop(lab: Lab, turns: int) -> None:
             statistics.quantiles(each, n=100)[percentile - 1] * 1000 for each in seconds.values()
         )
         print(
-            f"{label}: {local:.2f} ms locally, {remote:.2f} ms over the mesh, so {remote - local:.2f} ms more."
+            f"{label}: {local:.2f} ms locally, {remote:.2f} ms over the mesh, {remote - local:.2f} ms more."
         )
     extra_cpu = (cpu["remote"] - cpu["local"]) / len(seconds["local"]) * 1000
     print(f"A hop takes {extra_cpu:.2f} ms of CPU in the servers and NATS.")

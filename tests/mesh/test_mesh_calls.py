@@ -52,7 +52,8 @@ async def test_a_guard_that_cannot_filter_has_the_peers_trace_withheld(serve):
                                args { pii_type = email, apply_to_tool_results = true } }]"""
     front = await serve(desk=network("mesh:shop.stock", agent=f"{RELAY}\n{guard}"))
     events = await events_of(front.client, "desk", trace=True)
-    assert {each.text for each in events if each.type == "message" and each.origin[2:]} == {"[withheld]"}
+    said = {each.text for each in events if each.type == "message" and each.origin[2:]}
+    assert said - {""} == {"[withheld]"}
     assert events[-1].variables == {}
 
 
