@@ -31,7 +31,6 @@ DEPENDENCIES = [
     "botocore",  # constraints.txt picks the version.
     "ddgs==9.16.3",
     "langchain-community==0.4.2",
-    "langchain-mcp-adapters==0.3.2",
     "leaf-common==1.3.6",
     "pypdf==7.4.2",
     "pyvis==0.3.2",

@@ -44,7 +44,7 @@ LEFT_OUT = {
     "tools/gmail": "no module 'langchain_google_community'",
     "tools/openai_video_generation": "'cv2'",
     "tools/anthropic_code_execution": "No module named 'anthropic",
-    "tools/mcp_bmi_streamable_http": "'mcp.shared.context'",
+    "tools/mcp_bmi_streamable_http": "'langchain_mcp_adapters'",
 }
 # These load, and find at their first turn that a package is missing.
 NEED_MEM0 = ("industry/intranet_agents_with_memory_routing", "tools/persistent_memory_mem0")
