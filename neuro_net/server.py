@@ -70,8 +70,10 @@ class Server:
                 drain.push_async_callback(grpc.announce_drain)
                 if settings.nats:
                     from neuro_net.transports.nats.member import Member  # Late: it needs an extra.
+                    from neuro_net.transports.nats.trust import Trust
 
-                    member = Member(service, catalog.project.outside.mesh, serves=not private)
+                    trust = await Trust.load(settings, service.vault)
+                    member = Member(service, catalog.project.outside.mesh, trust, serves=not private)
                     transports.push_async_callback(member.stop)
                     await member.start()
                     drain.push_async_callback(member.withdraw)

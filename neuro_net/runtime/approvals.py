@@ -121,7 +121,10 @@ def pass_gate(frame: Frame, tool: BaseTool, args: Json) -> Json:
         return args
     if decision or not gate:
         schema = tool.args_schema if isinstance(tool.args_schema, dict) else None
-        frame.memo["gate"] = {"id": _ask(frame, tool.name, asked, prompt, args_schema=schema), "args": asked}
+        frame.memo["gate"] = {
+            "id": ask_person(frame, tool.name, asked, prompt, args_schema=schema),
+            "args": asked,
+        }
     raise pause()
 
 
@@ -182,11 +185,12 @@ def _questions(agent: Frame, name: str, interrupt: Interrupt[Any]) -> tuple[Json
             prompt = next(
                 (str(fields[key]) for key in ("prompt", "question", "message") if key in fields), ""
             )
-            return {}, [_ask(agent, name, fields, prompt, answer_schema=schema)]
+            return {}, [ask_person(agent, name, fields, prompt, answer_schema=schema)]
         case _:
-            return {}, [_ask(agent, name, {}, str(value), answer_schema=schema)]
+            return {}, [ask_person(agent, name, {}, str(value), answer_schema=schema)]
     ids = [
-        _ask(agent, call["name"], call["args"], call.get("description", ""), verdicts=v) for call, v in calls
+        ask_person(agent, call["name"], call["args"], call.get("description", ""), verdicts=v)
+        for call, v in calls
     ]
     return {"batched": "type" not in value, "calls": [(call["name"], v) for call, v in calls]}, ids
 
@@ -196,7 +200,7 @@ def _sole(schema: Json | None) -> list[str]:
     return [verdict] if verdict else list(_ALL_VERDICTS)
 
 
-def _ask(frame: Frame, tool: str, args: Any, prompt: str, **rules: Any) -> str:
+def ask_person(frame: Frame, tool: str, args: Any, prompt: str, **rules: Any) -> str:
     id = secrets.token_hex(8)
     # Filters apply, but nothing is withheld: a person cannot approve what they cannot see.
     shown = frame.screen(jsonish.loads(jsonish.dumps(args)))

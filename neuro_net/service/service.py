@@ -54,6 +54,7 @@ class Service:
     def __init__(self, resources: Resources, catalog: Catalog) -> None:
         self.settings = resources.settings
         self.gate = Gate(resources.settings, resources.store)
+        self.vault = resources.vault
         self._resources = resources
         self._forwarded = [*self.settings.forwarded_headers.replace(",", " ").split(), DEPTH_HEADER]
         self._catalog = catalog

@@ -64,6 +64,16 @@ async def test_a_trusted_peer_vouches_within_its_grant(serve, keys, ran):
     assert len(ran()) == 2
 
 
+@pytest.mark.parametrize(
+    ("differs", "answer"), [({}, "[[noted]]"), ({"secret_key": "other"}, "[]"), ({"auth": "none"}, "[]")]
+)
+async def test_replicas_believe_each_other_without_a_mesh_key(serve, differs, answer):
+    replica = {"auth": "keys", "secret_key": "shared"}
+    await serve(stock=network("note"), **replica)
+    front = await serve(desk=network("mesh:shop.stock"), **replica | differs)
+    assert await ask(front, KIM) == answer
+
+
 @pytest.mark.parametrize("case", ["no trust file", "unknown key", "another's address"])
 async def test_a_server_with_auth_takes_no_unverified_caller(serve, keys, ran, case):
     signs, believes = keys('networks = "shop.till", tenants = "*"')
@@ -88,8 +98,9 @@ async def test_a_server_believes_itself(serve, ran):
 
 async def test_a_signature_is_good_for_one_call(serve, keys, nats):
     signs, believes = keys('networks = "shop.*", tenants = "*"')
-    await serve(stock=network(), **believes)
-    trust, link, made = Trust(Settings.load(**signs)), await Link.connect(Location.parse(nats.url)), []
+    back = await serve(stock=network(), **believes)
+    trust = await Trust.load(Settings.load(**signs), back.service.vault)
+    link, made = await Link.connect(Location.parse(nats.url)), []
 
     def sign_once(statement):
         made.append(trust.sign(statement))

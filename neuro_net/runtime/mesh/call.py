@@ -12,7 +12,7 @@ from pydantic import TypeAdapter
 from neuro_net.config.schema import Allow
 from neuro_net.errors import Code, TurnError
 from neuro_net.events import Approval, Error, Event, Final, Json, Message, Progress, Token, Turn, Usage
-from neuro_net.runtime.approvals import Rejected, _ask, pause
+from neuro_net.runtime.approvals import Rejected, ask_person, pause
 from neuro_net.runtime.frame import Frame
 from neuro_net.runtime.mesh.contract import Address, Handback, Handover, Mesh, NotReached
 from neuro_net.runtime.outside.hops import onward_headers
@@ -126,7 +126,9 @@ class MeshCall:
         """Make the peer's approvals questions of this turn, and note how to send the answers back."""
         known = {each.id: id for id, each in self._asked.items()}
         asked = {
-            known.get(each.id) or _ask(self._speaker(each), each.tool, each.args, each.prompt): asdict(each)
+            known.get(each.id) or ask_person(self._speaker(each), each.tool, each.args, each.prompt): asdict(
+                each
+            )
             for each in approvals
         }
         self._frame.memo[PAUSED] = self._note | {

@@ -46,7 +46,7 @@ class Connection:
     def __init__(self, address: str, tls: Tls, api_key: str | None) -> None:
         host, port = _split(address)
         self.address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-        self._options = (*_OPTIONS, ("grpc.enable_http_proxy", int(not _is_local(host))))
+        self._options = (*_OPTIONS, ("grpc.enable_http_proxy", int(not is_local(host))))
         self._credentials = _credentials(tls)
         self._metadata = _authorization(api_key)
         self._channel: Any = None
@@ -126,7 +126,7 @@ def _split(address: str) -> tuple[str, int]:
     raise ConfigError("a server's address must be HOST:PORT, such as 127.0.0.1:30011 or [::1]:30011")
 
 
-def _is_local(host: str) -> bool:
+def is_local(host: str) -> bool:
     try:
         ip = ipaddress.ip_address(host)
     except ValueError:

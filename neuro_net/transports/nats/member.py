@@ -12,7 +12,7 @@ from neuro_net.config.settings import spell
 from neuro_net.errors import ConfigError, TurnError
 from neuro_net.runtime.mesh.contract import Address, Mesh, NotReached
 from neuro_net.service import Service
-from neuro_net.transports.grpc.connection import _is_local
+from neuro_net.transports.grpc.connection import is_local
 from neuro_net.transports.nats.answering import Answering
 from neuro_net.transports.nats.calling import NatsPeers
 from neuro_net.transports.nats.link import FAULTS, Link
@@ -27,11 +27,11 @@ POLL_SECONDS = 0.5
 
 
 class Member:
-    def __init__(self, service: Service, mesh: Mesh, *, serves: bool) -> None:
+    def __init__(self, service: Service, mesh: Mesh, trust: Trust, *, serves: bool) -> None:
         """Unless it `serves`, it only calls. Raises ConfigError."""
         settings = service.settings
         self._location = Location.parse(settings.nats or "")
-        if serves and settings.auth is None and not all(map(_is_local, self._location.hosts)):
+        if serves and settings.auth is None and not all(map(is_local, self._location.hosts)):
             raise ConfigError(
                 f"other machines could reach this server through {self._location.label}, "
                 f"so {spell('auth')} must be set; `--auth none` lets in anyone whom NATS does"
@@ -39,7 +39,7 @@ class Member:
         self._service = service
         self._mesh = mesh
         self._serves = serves
-        self._trust = Trust(settings)
+        self._trust = trust
         self._seat: _Seat | None = None
         self._complaint = ""
         self._busy = asyncio.Lock()

@@ -4,7 +4,7 @@ import base64
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
@@ -18,6 +18,7 @@ from neuro_net.config.settings import Settings, spell
 from neuro_net.context import ANONYMOUS, Caller
 from neuro_net.errors import Code, ConfigError, TurnError
 from neuro_net.runtime.mesh.contract import Address
+from neuro_net.stores.vault import Vault
 from neuro_net.transports.nats.wire import Identity
 
 
@@ -31,9 +32,17 @@ class Grant(Spec):
 
 
 class Trust:
-    def __init__(self, settings: Settings) -> None:
-        """Raises ConfigError. Without a key in the settings, the server makes one that only it believes."""
-        self._key = _private_key(settings.mesh_key) if settings.mesh_key else Ed25519PrivateKey.generate()
+    @classmethod
+    async def load(cls, settings: Settings, vault: Vault) -> Self:
+        """Raises ConfigError. Without a key in the settings, replicas derive the same one."""
+        if settings.mesh_key:
+            return cls(settings, _private_key(settings.mesh_key))
+        # A server that only has the same secret key, and lets in other callers, is no replica.
+        seed = await vault.derive(f"mesh:{settings.auth}:{settings.store}")
+        return cls(settings, Ed25519PrivateKey.from_private_bytes(seed))
+
+    def __init__(self, settings: Settings, key: Ed25519PrivateKey) -> None:
+        self._key = key
         self.public_key = _text(self._key.public_key())
         self._is_open = not settings.mesh_trust and settings.auth in (None, "none")
         # Replicas share a key, and a server's own networks may call each other.
