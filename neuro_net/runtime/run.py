@@ -89,8 +89,8 @@ class Run:
     ) -> None:
         self.turn = turn
         self.caller: Caller = caller
-        self.resources = resources
-        self.directory = directory
+        self.resources: Resources = resources
+        self.directory: Directory = directory
         self.emit = emit
         self.loop = asyncio.get_running_loop()
         self.watch = TurnWatch(turn, caller, resources.tracer)
