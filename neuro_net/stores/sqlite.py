@@ -75,7 +75,9 @@ class SqliteLink(SqlLink):
 def _connect(file: Path) -> sqlite3.Connection:
     deadline = time.monotonic() + threaded.PATIENCE
     while True:
-        connection = sqlite3.connect(file, threaded.PATIENCE, isolation_level=None, check_same_thread=False)
+        connection = sqlite3.connect(
+            file, timeout=threaded.PATIENCE, isolation_level=None, check_same_thread=False
+        )
         try:
             connection.executescript(_SETTINGS)
         except sqlite3.Error as error:
