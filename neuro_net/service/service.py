@@ -41,6 +41,7 @@ from neuro_net.service.sessions.records import Records
 from neuro_net.service.sessions.turns import Turns
 from neuro_net.service.stamps import stamps
 from neuro_net.service.upkeep import store_for, sweep_for_ever
+from neuro_net.telemetry.metrics import OVERLOADS
 from neuro_net.telemetry.tracing import incoming
 
 log = logging.getLogger(__name__)
@@ -252,6 +253,7 @@ class Service:
         if self._draining:
             raise TurnError(Code.UNAVAILABLE, "the server is shutting down", retry_after=1)
         if len(self._turns) >= (limit := self.settings.max_turns):
+            OVERLOADS.inc()
             message = f"{limit} turns are running, the limit of {spell('max_turns')}"
             raise TurnError(Code.OVERLOADED, message, retry_after=1)
 

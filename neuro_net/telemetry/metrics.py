@@ -33,6 +33,7 @@ class _Series(dict[tuple[str, ...], Any]):
 
 IN_FLIGHT = Gauge("neuro_net_turns_in_flight", "Turns that are running.", multiprocess_mode="livesum")
 _TURNS = _Series(Counter, "turns", "Turns that have ended.", "network", "outcome")
+OVERLOADS = Counter("neuro_net_overloads", "Turns refused because too many were running.")
 _TURN_SECONDS = _Series(Histogram, "turn_seconds", "How long turns took.", "network", buckets=_SECONDS)
 _MODEL_CALLS = _Series(Counter, "model_calls", "Requests to models.", "network", "model", "outcome")
 _MODEL_SECONDS = _Series(Histogram, "model_seconds", "How long models took.", "model", buckets=_SECONDS)

@@ -103,6 +103,17 @@ async def test_a_turn_is_in_flight_until_it_is_cancelled(serve, endpoint):
     assert (change["turns_in_flight",], change["tool_calls_total", "desk", "cancelled", "wait"]) == (0, 1)
 
 
+async def test_a_turn_past_the_limit_is_counted(serve, endpoint):
+    endpoint.script = [Call("wait")]
+    server, client = await serve(max_turns=1)
+    before = await scrape(server)
+    async with aclosing(client.stream("desk", "Hi")) as events:
+        await anext(events)
+        with pytest.raises(TurnError, match="--max-turns"):
+            await client.chat("desk", "Hi")
+    assert (await scrape(server) - before)["overloads_total",] == 1
+
+
 async def test_a_reservations_id_is_no_label(serve, endpoint):
     endpoint.script = lambda request: Call("reserve") if request.last == "Reserve" else request.last
     server, client = await serve()
