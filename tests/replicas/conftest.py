@@ -3,7 +3,7 @@ from contextlib import AsyncExitStack
 
 import pytest
 from fleet import FILES, Served
-from sessions.shop import Ledger, clerk
+from sessions.counter import Ledger, clerk
 from store_servers import *  # noqa: F403
 
 

@@ -5,7 +5,7 @@ import os
 import re
 import sys
 
-from sessions import shop
+from sessions import counter
 
 from neuro_net import Client, TurnError
 
@@ -55,7 +55,7 @@ TOOLS = '''
         return "sent"
 '''
 
-FILES = shop.FILES | {
+FILES = counter.FILES | {
     "coded_tools/more.py": TOOLS,
     "registries/extra.hocon": solo(tools="pid reserve"),
     "registries/limited.hocon": solo(shipped("RateLimit", f"turns = {LIMIT}, period = hour")),
@@ -122,4 +122,4 @@ async def until(check):
     async def checked():
         return check()
 
-    return await shop.until(checked)
+    return await counter.until(checked)

@@ -8,7 +8,7 @@ from collections import Counter
 
 import pytest
 from fleet import LIMIT, outcome, until
-from sessions.shop import asked, collect
+from sessions.counter import asked, collect
 
 from neuro_net import ConfigError, Network
 from neuro_net.config.registry import Registry

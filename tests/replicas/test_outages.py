@@ -5,7 +5,7 @@ import itertools
 from collections import Counter
 
 from fleet import outcome, until
-from sessions.shop import asked
+from sessions.counter import asked
 
 from neuro_net.errors import Code
 

@@ -11,7 +11,7 @@ import aiohttp
 import psutil
 import pytest
 from fleet import LIMIT, until
-from sessions.shop import asked
+from sessions.counter import asked
 
 from neuro_net import Client
 from neuro_net.errors import Code
