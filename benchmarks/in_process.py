@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from neuro_net.testing import Reply, Request, ScriptedEndpoint
 from neuro_net.testing.script import Step, improvise
 
-SETTLE_SECONDS = 0.01
+SETTLE_SECONDS = 0.05
 
 
 def repeat(request: Request) -> Step:
@@ -48,8 +48,17 @@ async def _batch(turn: Callable[[], Awaitable[object]], count: int) -> float:
     began = time.process_time()
     for _ in range(count):
         await turn()
-    await asyncio.sleep(SETTLE_SECONDS)  # For work that follows the answer.
+    await _idle()
     return (time.process_time() - began) * 1000 / count
+
+
+async def _idle() -> None:
+    """Work that follows an answer, such as saving memories, must not be counted in the next batch."""
+    while True:
+        before = time.process_time()
+        await asyncio.sleep(SETTLE_SECONDS)
+        if time.process_time() - before < SETTLE_SECONDS / 50:
+            return
 
 
 if __name__ == "__main__":

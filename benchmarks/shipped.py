@@ -72,7 +72,7 @@ async def run(root: Path, count: int, rounds: int) -> list[Row]:
 
 
 def main() -> None:
-    count, rounds = (1, 1) if is_quick(__doc__) else (80, 5)
+    count, rounds = (1, 1) if is_quick(__doc__) else (40, 5)
     networks = {name: AGENT + text for name, text in {"plain": "", **SHIPPED}.items()}
     with project(registry(networks) | FILES) as root, model_apart():
         rows = uvloop.run(run(root, count, rounds))
