@@ -217,7 +217,7 @@ async def test_block(desk, endpoint, caplog, text, script):
     [
         ("types = [emial]", "did you mean 'email'"),
         ("types = []", "nothing would be redacted"),
-        ("strategy = hide", "should be 'redact'"),
+        ("strategy = hide", "should be .*'redact'"),
         ('types = [{ name = id, pattern = "(" }]', "not a regular expression"),
         ('types = [{ name = id, pattern = "a*" }]', "at least one character"),
         ('types = [{ name = "a b", pattern = a }]', "must be a letter"),
