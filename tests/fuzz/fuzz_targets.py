@@ -11,6 +11,7 @@ import yaml
 from google.protobuf.message import DecodeError
 from junk import damaged
 from pydantic import TypeAdapter
+from served_targets import SERVED_TARGETS
 
 from neuro_net import jsonish
 from neuro_net.config.access import read_access, unknown_names
@@ -152,5 +153,6 @@ TARGETS = {
     "template": (template, _TEMPLATES),
     "grpc": (grpc, [each.SerializeToString() for each in _GRPC]),
     "http": (http, _EDITS),
+    **SERVED_TARGETS,
 }
 """Each target, with the inputs to begin from."""

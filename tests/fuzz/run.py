@@ -5,11 +5,14 @@ import subprocess
 import sys
 import tempfile
 import warnings
+from functools import partial
 from pathlib import Path
 
 import atheris
 
-with atheris.instrument_imports(include=["neuro_net"], enable_loader_override=False):
+instrumenting = partial(atheris.instrument_imports, include=["neuro_net"], enable_loader_override=False)
+
+with instrumenting():
     from fuzz_targets import TARGETS
 
 
@@ -19,8 +22,10 @@ def fuzz(name, seconds, folder):
     corpus, project = folder / "corpus", folder / "project"
     corpus.mkdir()
     project.mkdir()
-    for index, seed in enumerate(seeds):
-        (corpus / str(index)).write_bytes(seed)
+    with instrumenting():  # Some modules are imported at their first use.
+        for index, seed in enumerate(seeds):
+            (corpus / str(index)).write_bytes(seed)
+            target(seed, project)
     warnings.simplefilter("error")
     limits = [f"-max_total_time={seconds}", "-timeout=10", "-rss_limit_mb=1024", "-max_len=4096"]
     output = ["-verbosity=0", "-print_final_stats=1", f"-artifact_prefix={tempfile.gettempdir()}/{name}-"]

@@ -3,6 +3,7 @@ import sys
 
 import pytest
 from fuzz_targets import NETWORKS, TARGETS
+from served_targets import stop_serving
 
 from neuro_net.config.network import parse_network
 
@@ -12,7 +13,9 @@ def test_the_samples_are_sound():
 
 
 @pytest.mark.parametrize("name", TARGETS)
-def test_damaged_input_is_read_or_properly_refused(name, tmp_path, monkeypatch):
+def test_damaged_input_is_read_or_properly_refused(name, tmp_path, monkeypatch, request):
+    request.addfinalizer(stop_serving)
+    monkeypatch.setenv("OTEL_INSTRUMENTATION_A2A_SDK_ENABLED", "false")  # The fixtures have removed it.
     monkeypatch.setattr(sys, "path", [*sys.path])
     target, seeds = TARGETS[name]
     chance = random.Random(0)
