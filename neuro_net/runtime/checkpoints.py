@@ -7,6 +7,7 @@ from base64 import b64decode, b64encode
 from collections.abc import Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from inspect import signature
 from typing import Any
 
 from langgraph.checkpoint.base import (
@@ -107,6 +108,8 @@ class _Saver(BaseCheckpointSaver[int]):
         self, config: Any, writes: Sequence[Any], task_id: str, task_path: str = ""
     ) -> None:
         self.put_writes(config, writes, task_id)
+
+    aput_writes.__signature__ = signature(aput_writes)  # type: ignore[attr-defined]  # Each run asks for it.
 
 
 SAVER = _Saver()

@@ -13,6 +13,7 @@ from neuro_net.context import Caller
 from neuro_net.errors import Code, TurnError
 from neuro_net.events import Error, Event, Final, Token, Turn
 from neuro_net.runtime.run import Directory, Resources, Run
+from neuro_net.runtime.untraced import untraced
 
 log = logging.getLogger(__name__)
 
@@ -78,7 +79,8 @@ class RunningTurn:
     async def _work(self, work: Callable[["RunningTurn"], Awaitable[Final]]) -> None:
         run = self.run
         try:
-            final = await work(self)
+            with untraced():
+                final = await work(self)
         except TurnError as error:
             self._fail(run.failure or error)
         except Exception as error:

@@ -14,8 +14,8 @@ from langchain.agents.middleware import AgentMiddleware, hook_config
 from langchain_core.tools import BaseTool
 
 from neuro_net.runtime.checkpoints import SAVER, Graph
-from neuro_net.runtime.langsmith_hops import avoid_thread_hops
 from neuro_net.runtime.middleware.plan import NODE_HOOKS, Middleware, Plan
+from neuro_net.runtime.untraced import without_spans
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +68,6 @@ def steps_of(plans: Sequence[Plan]) -> tuple[Step, ...]:
 
 @lru_cache(maxsize=512)
 def graph_of(shape: Shape) -> Graph:
-    avoid_thread_hops()
     stand_ins = [
         _Wrappers(),
         *(_stand_in(f"step{index}", _hook_for(step)) for index, step in enumerate(shape.steps)),
@@ -78,9 +77,10 @@ def graph_of(shape: Shape) -> Graph:
         ),
     ]
     no_model: Any = None  # Each call brings its own.
-    return create_agent(
-        no_model, shape.direct_tools, middleware=stand_ins, checkpointer=SAVER if shape.saves else None
-    )
+    with without_spans():
+        return create_agent(
+            no_model, shape.direct_tools, middleware=stand_ins, checkpointer=SAVER if shape.saves else None
+        )
 
 
 class _Wrappers(AgentMiddleware[Any, Any, Any]):
