@@ -1,9 +1,8 @@
-"""The chat methods that a local Network and a remote Client share."""
+"""What a local Network and a remote Client share: the options of a turn, and waiting for its answer."""
 
-from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
-from typing import TypedDict, Unpack
+from typing import TypedDict
 
 from neuro_net.events import Attachment, Decision, Error, Event, Final, Json, Overlap, Turn
 
@@ -37,22 +36,3 @@ async def final_of(events: AsyncGenerator[Event, None]) -> Final:
         raise last.exception()
     assert isinstance(last, Final)
     return last
-
-
-class Chatting(ABC):
-    @abstractmethod
-    def run(self, turn: Turn) -> AsyncGenerator[Event, None]:
-        """Yield the turn's events, ending in a Final or an Error. Closing the stream cancels the turn."""
-
-    def stream(self, network: str, text: str, **options: Unpack[TurnOptions]) -> AsyncGenerator[Event, None]:
-        """Send one message and yield events, ending in a Final or an Error."""
-        return self.run(make_turn(network, text, options, tokens=True))
-
-    async def chat(self, network: str, text: str, **options: Unpack[TurnOptions]) -> Final:
-        """Send one message and return the answer, or raise TurnError."""
-        return await final_of(self.run(make_turn(network, text, options, tokens=False)))
-
-    async def decide(self, /, *answers: Decision, **options: Unpack[TurnOptions]) -> Final:
-        """Answer approvals of one paused turn, and return what it comes to, or raise TurnError."""
-        options["decisions"] = answers
-        return await self.chat("", "", **options)

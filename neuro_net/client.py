@@ -8,10 +8,10 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
 from google.protobuf.message import Message
 
-from neuro_net.chatting import Chatting, TurnOptions, make_turn
+from neuro_net.chatting import TurnOptions, final_of, make_turn
 from neuro_net.descriptions import NetworkInfo, NodeInfo, Session, SessionPage
 from neuro_net.errors import Code, TurnError
-from neuro_net.events import Error, Event, Final, Turn
+from neuro_net.events import Decision, Error, Event, Final, Turn
 from neuro_net.transports.grpc.codec import decode, decode_event, encode, utf8
 from neuro_net.transports.grpc.connection import BlockingConnection, Connection, Tls
 from neuro_net.v1 import agents_pb2 as pb
@@ -26,7 +26,7 @@ def is_nats(address: str) -> bool:
     return address.strip().startswith(("nats://", "tls://"))
 
 
-class Client(Chatting):
+class Client:
     """Talks to a server over gRPC. `tls` is True to trust the public authorities, or a CA file's path.
 
     Given a NATS URL, it talks to the networks of that mesh, by their addresses.
@@ -69,6 +69,19 @@ class Client(Chatting):
         reply = await self._connection.ask("Connectivity", request)
         return [decode(each) for each in reply.nodes]
 
+    def stream(self, network: str, text: str, **options: Unpack[TurnOptions]) -> AsyncGenerator[Event]:
+        """Send one message and yield events, ending in a Final or an Error."""
+        return self.run(make_turn(network, text, options, tokens=True))
+
+    async def chat(self, network: str, text: str, **options: Unpack[TurnOptions]) -> Final:
+        """Send one message and return the answer, or raise TurnError."""
+        return await final_of(self.run(make_turn(network, text, options, tokens=False)))
+
+    async def decide(self, /, *answers: Decision, **options: Unpack[TurnOptions]) -> Final:
+        """Answer approvals of one paused turn, and return what it comes to, or raise TurnError."""
+        options["decisions"] = answers
+        return await self.chat("", "", **options)
+
     async def start(self, network: str, text: str, **options: Unpack[TurnOptions]) -> str:
         """Begin a turn without waiting for it, and return the request id with which to rejoin it."""
         turn = make_turn(network, text, options, tokens=True)
@@ -100,6 +113,7 @@ class Client(Chatting):
         return int((await self._connection.ask("ExpireSessions", request, timeout=None)).count)
 
     def run(self, turn: Turn) -> AsyncGenerator[Event]:
+        """Yield the turn's events, ending in a Final or an Error. Closing the stream cancels the turn."""
         return self._events("Chat", lambda: encode(turn, pb.ChatRequest), turn.timeout)
 
     async def _events(

@@ -1,6 +1,7 @@
-"""Takes a port on every address of a host: for one server, or for the workers that share it."""
+"""Hosts' addresses, and taking a port on all of them: for one server, or for the workers that share it."""
 
 import errno
+import ipaddress
 import os
 import socket
 from collections.abc import Iterator, Sequence
@@ -23,6 +24,14 @@ def resolve(host: str) -> list[str]:
 
 def join(host: str, port: int) -> str:
     return f"[{host}]:{port}" if ":" in host and "[" not in host else f"{host}:{port}"
+
+
+def is_local(host: str) -> bool:
+    try:
+        ip = ipaddress.ip_address(host)
+    except ValueError:
+        return host.rstrip(".").rpartition(".")[2] == "localhost"
+    return ip.is_loopback or ip.is_unspecified
 
 
 def is_shared(port: int) -> bool:

@@ -1,7 +1,6 @@
 """A client's way to a server: sends the contract's messages, and raises TurnError when a call fails."""
 
 import asyncio
-import ipaddress
 import os
 import ssl
 import threading
@@ -16,6 +15,7 @@ from google.protobuf.message import Message
 
 from neuro_net.config.settings import Settings
 from neuro_net.errors import Code, ConfigError, TurnError
+from neuro_net.transports import ports
 from neuro_net.transports.grpc.status import error_of
 from neuro_net.v1.agents_pb2 import ChatEvent
 from neuro_net.v1.agents_pb2_grpc import AgentsStub
@@ -45,8 +45,8 @@ class Connection:
 
     def __init__(self, address: str, tls: Tls, api_key: str | None) -> None:
         host, port = _split(address)
-        self.address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-        self._options = (*_OPTIONS, ("grpc.enable_http_proxy", int(not is_local(host))))
+        self.address = ports.join(host, port)
+        self._options = (*_OPTIONS, ("grpc.enable_http_proxy", int(not ports.is_local(host))))
         self._credentials = _credentials(tls)
         self._metadata = _authorization(api_key)
         self._channel: Any = None
@@ -124,14 +124,6 @@ def _split(address: str) -> tuple[str, int]:
     except ValueError:
         pass
     raise ConfigError("a server's address must be HOST:PORT, such as 127.0.0.1:30011 or [::1]:30011")
-
-
-def is_local(host: str) -> bool:
-    try:
-        ip = ipaddress.ip_address(host)
-    except ValueError:
-        return host.rstrip(".").rpartition(".")[2] == "localhost"
-    return ip.is_loopback or ip.is_unspecified
 
 
 def _credentials(tls: Tls) -> grpc.ChannelCredentials | None:
