@@ -1,27 +1,21 @@
-"""What MCP, A2A and AG-UI do alike."""
+"""What other people's protocols do alike: MCP, A2A, AG-UI and OpenAI's."""
 
 import hashlib
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import replace
-from typing import Any, NotRequired, TypeVar
+from typing import Any, NotRequired
 
-from pydantic import ConfigDict, StrictBool, TypeAdapter, ValidationError, with_config
-from starlette.requests import Request
-from starlette.responses import Response
+from pydantic import ConfigDict, StrictBool, TypeAdapter, with_config
 from typing_extensions import TypedDict
 
 from neuro_net import jsonish
+from neuro_net.config.schema import NetworkSpec
 from neuro_net.context import Caller
 from neuro_net.errors import Code, TurnError
-from neuro_net.events import Approval, Decision, Error, Event, Final, Json, Progress, Token
+from neuro_net.events import Approval, Decision, Error, Event, Final, Json, Progress, Token, Turn
 from neuro_net.service import Service
-from neuro_net.transports.http.bodies import encode, json_response
-from neuro_net.transports.http.failures import STATUSES, failure_of
-
-T = TypeVar("T")
-
-ANY_JSON: TypeAdapter[Any] = TypeAdapter(Any)
+from neuro_net.transports.http.bodies import checked, encode
 
 
 # A misspelt key must not turn an edit into a plain approval.
@@ -38,16 +32,6 @@ ANSWER = TypeAdapter(Answer)
 def decision(id: str, answer: Any) -> Decision:
     read = checked(ANSWER, answer, "the answer to an approval")
     return Decision(id, read["approved"], read.get("editedArgs"), read.get("text", ""))
-
-
-def checked(shape: TypeAdapter[T], value: Any, what: str) -> T:
-    """Raise a TurnError that names the field at fault, and never quotes the value."""
-    try:
-        return shape.validate_python(value)
-    except ValidationError as error:
-        first = error.errors()[0]
-        field = ".".join(map(str, first["loc"]))
-        raise TurnError(Code.INVALID_REQUEST, ": ".join(filter(None, (what, field, first["msg"])))) from None
 
 
 def question(approval: Approval) -> str:
@@ -70,37 +54,51 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]
 
 
-async def offering(service: Service, protocol: str, request: Request, caller: Caller) -> str:
-    """The name of the network in the request's path. Raises TurnError unless it offers the protocol."""
-    name: str = request.path_params["network"]
-    if protocol not in (await service.spec(name, caller)).protocols:
+async def offering(service: Service, name: str, protocol: str, caller: Caller) -> NetworkSpec:
+    """Raises TurnError unless the network offers the protocol."""
+    spec = await service.spec(name, caller)
+    if protocol not in spec.protocols:
         raise TurnError(Code.NOT_FOUND, f"the network '{name}' does not list '{protocol}' in its protocols")
-    return name
+    return spec
+
+
+async def without_known_history(service: Service, turn: Turn, caller: Caller) -> Turn:
+    """For clients that send every message each time. A session's own history is fuller, if it has one."""
+    if turn.session_id is None or not turn.chat_context:
+        return turn
+    try:
+        session = await service.session(turn.session_id, caller)
+    except TurnError as error:
+        if error.code is Code.NOT_FOUND:
+            return turn
+        raise
+    return replace(turn, chat_context=None) if session.messages else turn
 
 
 async def sendable(events: AsyncGenerator[Event, None], limit: int) -> AsyncGenerator[Event, None]:
     """The SDKs take only plain JSON. An event that has no such form, or is too large, ends the turn."""
     async with aclosing(events):
         async for event in events:
-            if names := _FREE_FIELDS.get(type(event)):
-                try:
-                    plain = jsonish.loads(encode({name: getattr(event, name) for name in names}, limit))
-                except TurnError as error:
-                    yield Error.of(error)
-                    return
-                event = replace(event, **plain)
-            yield event
+            try:
+                plain = _plain(event, limit)
+            except TurnError as error:
+                yield Error.of(error)
+                return
+            yield plain
 
 
 _FREE_FIELDS = {
     Token: ("text",),
     Progress: ("text", "structure"),
+    Approval: ("args", "prompt"),
     Final: ("text", "structure", "sly_data", "variables", "chat_context"),
+    Error: ("message",),
 }
 
 
-def unreadable(error: TurnError) -> Response:
-    """The JSON-RPC reply to a body that is not JSON, or is too large."""
-    code = -32600 if error.code is Code.TOO_LARGE else -32700
-    fault = {"code": code, "message": error.message, "data": failure_of(error)}
-    return json_response({"jsonrpc": "2.0", "id": None, "error": fault}, STATUSES[error.code])
+def _plain(event: Event, limit: int) -> Event:
+    free = {name: getattr(event, name) for name in _FREE_FIELDS.get(type(event), ())}
+    changes = jsonish.loads(encode(free, limit))
+    if isinstance(event, Final):
+        changes["approvals"] = tuple(_plain(each, limit) for each in event.approvals)
+    return replace(event, **changes)

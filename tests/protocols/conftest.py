@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+# Now, while the variable that silences the SDK is set: each test starts without OTEL_* variables.
+import neuro_net.transports.a2a.methods  # noqa: F401
 from neuro_net.config.settings import Settings
 from neuro_net.server import Server
 

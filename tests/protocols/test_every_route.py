@@ -5,6 +5,7 @@ import json
 from functools import partial
 
 import aiohttp
+import jsonschema_rs
 import pytest
 from drivers import ROUTES
 
@@ -23,6 +24,8 @@ FILES = {
     "registries/manifest.hocon": """
         "desk.hocon" = true
         "form.hocon" = true
+        "steps.hocon" = true
+        "halves.hocon" = true
     """,
     "registries/desk.hocon": COMMON
     + """
@@ -32,8 +35,27 @@ FILES = {
     """,
     "registries/form.hocon": COMMON
     + "agents = [{ name = clerk, instructions = Fill, structured_output.schema { town = str } }]",
+    "registries/steps.hocon": COMMON
+    + """
+        agents = [
+          { name = greeter, instructions = Greet, streaming_config.show_output_to_user = true }
+          { name = clerk, instructions = Fill, structured_output.schema { town = str } }
+        ]
+        edges = [{ from = greeter, to = clerk }, { from = clerk, to = END }]
+    """,
+    "registries/halves.hocon": COMMON
+    + "agents = [{ name = desk, instructions = Help, middleware = [{ class = book.Halves }] }]",
     "book.py": f'''
+        from langchain.agents.middleware import AgentMiddleware
+        from langgraph.types import interrupt
+
         from neuro_net import tool
+
+        class Halves(AgentMiddleware):
+            async def abefore_model(self, state, runtime):
+                if state["messages"][-1].text == "Fail":
+                    raise ValueError("cut " + chr(0xD83D))
+                interrupt("cut " + chr(0xD83D))
 
         @tool
         def look(progress_reporter) -> str:
@@ -88,13 +110,14 @@ async def test_streaming(ask, route, shop, endpoint):
         assert len(outcome.streamed) > 1
 
 
-async def test_a_structured_answer(ask, route, endpoint):
-    endpoint.script = ['{"town": "Köln"}']
-    outcome = await ask("form", "Where?")
+@pytest.mark.parametrize(("network", "before"), [("form", []), ("steps", ["One moment."])])
+async def test_a_structured_answer(ask, route, endpoint, network, before):
+    endpoint.script = [*before, '{"town": "Köln"}']
+    outcome = await ask(network, "Where?")
     if not route.startswith("openai"):
         assert outcome.structure == {"town": "Köln"}
     if route.startswith(("openai", "mcp", "ag-ui")):  # Their clients show people, or models, only the text.
-        shown = outcome.answer or "".join(outcome.streamed)
+        shown = (outcome.answer or "".join(outcome.streamed)).removeprefix("One moment.").strip()
         assert json.loads(shown.removeprefix("```json").removesuffix("```")) == {"town": "Köln"}
 
 
@@ -102,6 +125,19 @@ async def test_a_structure_that_the_tokens_spelt_out_is_not_said_again(shop_url,
     endpoint.script = [said := '```json\n{"town": "Köln"}\n```']
     outcome = await ROUTES["ag-ui"](shop_url, "town/shop", "Where?")
     assert ("".join(outcome.streamed), outcome.structure) == (said, {"town": "Köln"})
+
+
+async def test_no_text_breaks_a_line_of_a_stream(ask, route, endpoint):
+    endpoint.script = [said := "one\u2028two\x85three\u2029four"]
+    outcome = await ask("desk", "Count")
+    assert outcome.answer == said
+    if route not in ("grpc", "run", "openai", "mcp"):  # MCP's SDK writes its own streams.
+        assert len(outcome.wire.splitlines()) == outcome.wire.count("\n")
+
+
+async def test_half_a_surrogate_pair_loses_no_approval_and_no_failure(ask, route):
+    assert ("Waiting for approval" if route == "api-v1" else "cut ?") in (await ask("halves", "Ask")).wire
+    assert (await ask("halves", "Fail")).failure == "middleware_error"
 
 
 async def test_a_failure(ask, endpoint):
@@ -156,6 +192,25 @@ async def test_redaction(ask, endpoint):
     assert outcome.answer.endswith("Write to [REDACTED_EMAIL] today.")
     sent = json.dumps([each.messages for each in endpoint.requests])
     assert "m@exam" not in outcome.wire + "".join(outcome.streamed) + sent
+
+
+@pytest.mark.parametrize(
+    "path",
+    ["/v1/chat/completions", "/mcp", "/v1/agents/desk/a2a", "/v1/agents/desk/ag-ui", "/v1/agents/desk/run"],
+)
+async def test_refusals_fit_the_openapi_document(server, keys, path):
+    key = await keys.create("acme", ["agents:*:run"])
+    async with aiohttp.ClientSession(server.http_url) as http:
+        async with http.get("/openapi.json") as response:
+            document = await response.json()
+        described = document["paths"][path.replace("desk", "{network}")]["post"]["responses"]["default"]
+        schema = described["content"]["application/json"]["schema"] | {"components": document["components"]}
+        for credential, status in ((key, 400), ("nn_wrong", 401)):
+            async with http.post(
+                path, data="{", headers={"authorization": f"Bearer {credential}"}
+            ) as response:
+                assert (response.status, "www-authenticate" in response.headers) == (status, status == 401)
+                jsonschema_rs.validate(schema, await response.json())
 
 
 @pytest.mark.parametrize("path", ["/api/v1/list", "/v1/agents", "/v1/models"])

@@ -7,11 +7,14 @@ import subprocess
 import sys
 from contextlib import asynccontextmanager
 
+import aiohttp
 import pytest
+from drivers import rpc
 from mcp import Client, MCPError, StdioServerParameters, stdio_client, types
 from peers import neuro_san_python, peer_environment
 
 from neuro_net.events import Decision, Turn
+from neuro_net.service import stalls
 from neuro_net.testing import Call, Reply
 
 SHOP = "town__shop"
@@ -165,3 +168,41 @@ async def test_neuro_sans_console_chats(shop_url, endpoint, tmp_path):
     assert code == 0, output
     assert "Ask the shop." in output
     assert re.findall(r"Response from .*:\n(.*)", output) == ["Read 2.", "Read 4."], output
+
+
+async def test_a_client_that_stops_reading_is_let_go(shop, project, endpoint, monkeypatch, caplog):
+    flood = """
+        import asyncio
+        from pathlib import Path
+
+        from neuro_net import tool
+
+        @tool
+        async def flood(progress_reporter) -> str:
+            "Say more than the sockets hold."
+            for _ in range(100):
+                progress_reporter.report("flood" * 40_000)
+            try:
+                await asyncio.sleep(60)
+            finally:
+                Path(__file__).with_name("cancelled").touch()
+    """
+    network = "protocols = [mcp]\nagents = [{ name = desk, instructions = Help, tools = [flood] }]\n"
+    network += "tools = [{ name = flood, class = flooding.flood }]"
+    project.write({"flooding.py": flood, "registries/plain.hocon": network})
+    monkeypatch.setattr(stalls, "STALL_SECONDS", 0.3)
+    endpoint.script = [Call("flood")]
+    server = await shop.serve()
+    body = rpc(
+        "tools/call", name="plain", arguments={"user_message": {"text": "Go"}}, _meta={"progressToken": 1}
+    )
+    headers = {"accept": "application/json, text/event-stream"}
+    async with (
+        aiohttp.ClientSession(server.http_url) as http,
+        http.post("/mcp", json=body, headers=headers) as reply,
+    ):
+        await shop.reached("cancelled")
+        with pytest.raises(aiohttp.ClientPayloadError):  # It can tell that it has missed the end.
+            await reply.read()
+    assert "left an event unread for 0.3 s" in caplog.text
+    assert "Traceback" not in caplog.text

@@ -15,7 +15,15 @@ FILES = {
     "registries/main.hocon": LISTED,
     "registries/team/data.hocon": LISTED.replace("name = desk,", "name = desk, structure_formats = json,"),
     "registries/closed.hocon": NETWORK,
-    "registries/manifest.hocon": '"main.hocon" = true\n"team/data.hocon" = true\n"closed.hocon" = true',
+    "registries/quiet.hocon": LISTED.replace(
+        "name = desk,", "name = desk, streaming_config.show_tool_to_user = false,"
+    ),
+    "registries/manifest.hocon": """
+        "main.hocon" = true
+        "team/data.hocon" = true
+        "closed.hocon" = true
+        "quiet.hocon" { serve = true, public = false }
+    """,
 }
 DOWN = Reply("down", status=500)
 
@@ -170,10 +178,11 @@ async def test_a_failure_before_any_tool_is_retried(chat, endpoint):
     assert await chat("Hi") == "Back."
 
 
-async def test_a_failure_after_a_tool_is_not_retried(chat, desk, endpoint):
+@pytest.mark.parametrize("model", ["main", "quiet"])
+async def test_a_failure_after_a_tool_is_not_retried(chat, desk, endpoint, model):
     endpoint.script = lambda request: DOWN if request.results else Call("chore", {})
     with pytest.raises(openai.APIStatusError) as caught:
-        await chat("Hi")
+        await chat("Hi", model=model)
     assert (caught.value.status_code, caught.value.code, desk.notes) == (424, "model_error", ["chore"])
     assert caught.value.body["error_id"]
 
@@ -189,12 +198,13 @@ async def test_a_failure_in_mid_stream_is_an_error(client, endpoint):
 
 
 async def test_a_retry_after_a_lost_connection_runs_no_tool_again(chat, desk, endpoint):
-    endpoint.script = lambda request: "Done." if request.results else Call("chore", {"wait": True})
+    endpoint.script = lambda request: "Done." if request.messages[2:] else Call("chore", {"wait": True})
     asking = asyncio.create_task(chat("Hi"))
     await desk.noted("chore")
     asking.cancel()
     await desk.noted("cancelled")
     desk.release()
+    assert await chat("Hello", ("assistant", "Yes?"), "Hi") == "Done."  # The same words, from someone else.
     with pytest.raises(openai.APIStatusError, match="automatic retry"):
         await chat("Hi", extra_headers={"x-stainless-retry-count": "1"})
     assert desk.notes == ["chore", "cancelled"]

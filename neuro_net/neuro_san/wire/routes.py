@@ -1,7 +1,6 @@
 """The routes of `/api/v1`."""
 
 import asyncio
-import logging
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import replace
@@ -19,13 +18,11 @@ from neuro_net.events import Error, Event, Final, Json, Turn
 from neuro_net.neuro_san.wire import messages, shapes
 from neuro_net.neuro_san.wire.maximal import Narrator
 from neuro_net.service import Service
-from neuro_net.transports.http.bodies import encode, json_response, read_json
+from neuro_net.transports.http.bodies import encode, json_response, one_line, read_json
 from neuro_net.transports.http.endpoint import Endpoint
 from neuro_net.transports.http.failures import is_refusal
 from neuro_net.transports.http.openapi import openapi_endpoint
 from neuro_net.transports.http.streaming import Stream
-
-log = logging.getLogger(__name__)
 
 _JSON_LINES = "application/json-lines"
 _CHAT_REQUEST = TypeAdapter(shapes.ChatRequest)
@@ -104,7 +101,6 @@ class _Api:
                     if isinstance(event, Final):
                         lines.append(self._line(messages.answer(event, spec.front_man)))
                 except TurnError as error:
-                    log.warning("error %s (%s): %s", error.error_id, error.code, error.message)
                     lines, event = [], Error.of(error)
                 if isinstance(event, Error):
                     yield b"".join([*lines, _failure_line(event, turn, spec)])
@@ -113,7 +109,7 @@ class _Api:
                     yield b"".join(lines)
 
     def _line(self, response: shapes.ChatResponse) -> bytes:
-        return encode(response, self._limit) + b"\n"
+        return one_line(encode(response, self._limit)) + b"\n"
 
     async def _acknowledge(self, turn: Turn, caller: Caller, spec: NetworkSpec) -> Response:
         """Answer once the turn has begun. The service still counts it, logs its failure and drains it."""
@@ -134,7 +130,7 @@ async def _exhaust(events: AsyncGenerator[Event, None]) -> None:
 
 
 def _failure_line(error: Error, turn: Turn, spec: NetworkSpec) -> bytes:
-    return jsonish.dumps(messages.failure(error, turn, spec.front_man)) + b"\n"
+    return one_line(jsonish.dumps(messages.failure(error, turn, spec.front_man))) + b"\n"
 
 
 def _metadata(metadata: Json) -> Json:

@@ -22,9 +22,11 @@ from neuro_net.runtime.tools.external import result_text
 from neuro_net.service import Service
 from neuro_net.transports.a2a.tasks import Task
 from neuro_net.transports.a2a.updates import Update, follow, snapshot
-from neuro_net.transports.common import ANY_JSON, decision, digest, unreadable
+from neuro_net.transports.common import decision, digest
 from neuro_net.transports.http.bodies import read_json
 from neuro_net.transports.http.failures import is_refusal
+from neuro_net.transports.http.jsonrpc import ANY_JSON, unreadable
+from neuro_net.transports.http.sse import EVENT_STREAM, KEEP_ALIVE, frame
 from neuro_net.transports.http.streaming import Stream
 
 # The package logs requests that it cannot read, which may hold sly_data. Their client is told instead.
@@ -43,14 +45,15 @@ async def respond(service: Service, network: str, request: Request, caller: Call
     response = await JsonRpcDispatcher(methods, enable_v0_3_compat=True).handle_requests(_Read(request, body))
     if (events := getattr(response, "body_iterator", None)) is None:
         return response
-    return Stream(_frames(events), "text/event-stream", b": keep-alive\n\n")
+    return Stream(_frames(events), EVENT_STREAM, KEEP_ALIVE)
 
 
 async def _frames(events: AsyncGenerator[dict[str, str], None]) -> AsyncGenerator[bytes, None]:
     """The SDK's own stream costs more CPU than the port's."""
     async with aclosing(events):
         async for event in events:
-            yield "".join([*(f"{field}: {value}\n" for field, value in event.items()), "\n"]).encode()
+            kind = f"event: {event['event']}\n" if "event" in event else ""
+            yield kind.encode() + frame(event["data"].encode())
 
 
 class _Read(Request):

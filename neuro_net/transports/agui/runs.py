@@ -16,8 +16,16 @@ from neuro_net.events import Approval, Decision, Error, Event, Final, Json, Prog
 from neuro_net.runtime.structure import split_structure
 from neuro_net.runtime.tools.external import result_text
 from neuro_net.service import Service
-from neuro_net.transports.common import ANSWER, beside_text, decision, question, sendable
-from neuro_net.transports.http.bodies import read_json
+from neuro_net.transports.common import (
+    ANSWER,
+    beside_text,
+    decision,
+    question,
+    sendable,
+    without_known_history,
+)
+from neuro_net.transports.http.bodies import one_line, read_json
+from neuro_net.transports.http.sse import EVENT_STREAM, KEEP_ALIVE
 from neuro_net.transports.http.streaming import Stream
 
 _INPUT = TypeAdapter(ui.RunAgentInput)
@@ -34,10 +42,10 @@ async def start(service: Service, network: str, request: Request, caller: Caller
         turn = replace(turn, decisions=[*map(_decision, run.resume)])
     else:
         text, earlier = _conversation(run.messages)
-        is_needed = earlier and not await _has_history(service, run.thread_id, caller)
-        turn = replace(turn, text=text, chat_context={"messages": earlier} if is_needed else None)
+        turn = replace(turn, text=text, chat_context={"messages": earlier} if earlier else None)
+        turn = await without_known_history(service, turn, caller)
     chunks = _chunks(_Narrator(run), sendable(service.stream(turn, caller), limit))
-    return Stream(chunks, _ENCODER.get_content_type(), b": keep-alive\n\n")
+    return Stream(chunks, EVENT_STREAM, KEEP_ALIVE)
 
 
 def _decision(entry: ui.ResumeEntry) -> Decision:
@@ -62,21 +70,16 @@ def _text(message: ui.UserMessage | ui.AssistantMessage) -> str:
     return message.content or ""
 
 
-async def _has_history(service: Service, thread: str, caller: Caller) -> bool:
-    try:
-        return bool((await service.session(thread, caller)).messages)
-    except TurnError as error:
-        if error.code is not Code.NOT_FOUND:
-            raise
-        return False
-
-
 async def _chunks(narrator: "_Narrator", events: AsyncGenerator[Event, None]) -> AsyncGenerator[bytes, None]:
-    yield _ENCODER.encode(narrator.opening()).encode()
+    yield _frame(narrator.opening())
     async with aclosing(events):
         async for event in events:
-            if chunk := "".join(map(_ENCODER.encode, narrator.tell(event))):
-                yield chunk.encode()
+            if chunk := b"".join(map(_frame, narrator.tell(event))):
+                yield chunk
+
+
+def _frame(event: ui.BaseEvent) -> bytes:
+    return one_line(_ENCODER.encode(event).encode())
 
 
 class _Narrator:

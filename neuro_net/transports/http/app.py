@@ -26,8 +26,11 @@ def make_app(endpoints: Sequence[Endpoint], service: Service, version: str) -> S
     def identified(endpoint: Endpoint) -> Callable[[Request], Awaitable[ASGIApp]]:
         async def handle(request: Request) -> ASGIApp:
             address = request.client.host if request.client else ""
-            caller = nobody if endpoint.public else await service.caller_of(request.headers, address)
-            return await endpoint.handler(request, caller)
+            try:
+                caller = nobody if endpoint.public else await service.caller_of(request.headers, address)
+                return await endpoint.handler(request, caller)
+            except TurnError as error:
+                return endpoint.refuse(error)
 
         return handle
 
@@ -39,6 +42,7 @@ def make_app(endpoints: Sequence[Endpoint], service: Service, version: str) -> S
 
 
 async def _refused(request: Request, error: TurnError) -> Response:
+    """For a stream that fails before its first chunk."""
     return failure_response(error)
 
 

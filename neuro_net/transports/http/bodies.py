@@ -1,6 +1,7 @@
 """Reads and writes JSON bodies, within the size limit and with every number exact."""
 
 import asyncio
+import logging
 from codecs import BOM_UTF8
 from typing import Any, TypeVar
 
@@ -12,23 +13,32 @@ from neuro_net import jsonish
 from neuro_net.config.settings import spell
 from neuro_net.errors import Code, TurnError
 
+log = logging.getLogger(__name__)
+
 T = TypeVar("T")
 
 UPLOAD_SECONDS = 120
+# JSON may hold these as they are, and some clients split lines at them, as Python's splitlines does.
+_LINE_BREAKS = [(each.encode(), b"\\u%04x" % ord(each)) for each in "\x85\u2028\u2029"]
 
 
 async def read_json(request: Request, shape: TypeAdapter[T], limit: int) -> T:
-    """Raise a TurnError that names the field at fault, and never quotes the body."""
+    """Raises TurnError."""
     try:
         data = jsonish.loads((await _read(request, limit)).removeprefix(BOM_UTF8))
     except ValueError as error:
         raise TurnError(Code.INVALID_REQUEST, f"the body is not valid JSON: {error}") from None
+    return checked(shape, data)
+
+
+def checked(shape: TypeAdapter[T], value: Any, what: str = "") -> T:
+    """Raise a TurnError that names the field at fault, and never quotes the value."""
     try:
-        return shape.validate_python(data)
+        return shape.validate_python(value)
     except ValidationError as error:
         first = error.errors()[0]
-        field = ".".join(map(str, first["loc"])) or "the body"
-        raise TurnError(Code.INVALID_REQUEST, f"{field}: {first['msg']}") from None
+        place = ": ".join(filter(None, (what, ".".join(map(str, first["loc"]))))) or "the body"
+        raise TurnError(Code.INVALID_REQUEST, f"{place}: {first['msg']}") from None
 
 
 async def _read(request: Request, limit: int) -> bytes:
@@ -45,14 +55,30 @@ async def _read(request: Request, limit: int) -> bytes:
 
 
 def encode(message: Any, limit: int) -> bytes:
-    """Make JSON of one item of a stream. Tools and middleware may have put anything in it."""
+    """Make JSON of what a turn gives. Tools and middleware may have put anything in it."""
     try:
-        data = jsonish.dumps(message)
-    except ValueError:
-        reason = "it contains itself, or is nested too deeply"
-        raise TurnError(Code.INTERNAL, f"a message cannot be sent: {reason}") from None
-    _check_size("a message of the reply", len(data), limit)
+        try:
+            data = jsonish.dumps(message)
+        except ValueError:
+            reason = "it contains itself, or is nested too deeply"
+            raise TurnError(Code.INTERNAL, f"a message cannot be sent: {reason}") from None
+        _check_size("a message of the reply", len(data), limit)
+    except TurnError as error:
+        log_undelivered(error)
+        raise
     return data
+
+
+def one_line(json: bytes) -> bytes:
+    if not json.isascii():
+        for raw, escaped in _LINE_BREAKS:
+            json = json.replace(raw, escaped)
+    return json
+
+
+def log_undelivered(error: TurnError) -> None:
+    """The service logs a turn's own failure, and knows nothing of one on the way to the client."""
+    log.warning("error %s (%s): %s", error.error_id, error.code, error.message)
 
 
 def _check_size(what: str, size: int, limit: int) -> None:

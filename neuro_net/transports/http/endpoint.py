@@ -5,12 +5,15 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from starlette.requests import Request
+from starlette.responses import Response
 from starlette.types import ASGIApp
 
 from neuro_net.context import Caller
+from neuro_net.errors import TurnError
+from neuro_net.transports.http.failures import Failure, failure_response
 
 Handler = Callable[[Request, Caller], Awaitable[ASGIApp]]
-"""Returns a response, or any ASGI app. A TurnError that it raises becomes a status."""
+"""Returns a response, or any ASGI app. A TurnError that it raises goes to `Endpoint.refuse`."""
 
 
 @dataclass(frozen=True)
@@ -27,3 +30,6 @@ class Endpoint:
     media_type: str = "application/json"
     public: bool = False
     """Needs no credential. Its handler's caller may do nothing."""
+    failure: Any = Failure
+    """The type of the body of a refusal."""
+    refuse: Callable[[TurnError], Response] = failure_response

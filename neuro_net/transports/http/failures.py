@@ -45,8 +45,9 @@ def failure_of(error: TurnError | Error) -> Failure:
     return {"error": error.message, "code": error.code, "error_id": error.error_id}
 
 
-def failure_response(error: TurnError, status: int | None = None) -> Response:
-    response = json_response(failure_of(error), status or STATUSES[error.code])
+def failure_response(error: TurnError, status: int | None = None, body: object = None) -> Response:
+    """A protocol with a shape of its own for failures gives the `body`."""
+    response = json_response(body or failure_of(error), status or STATUSES[error.code])
     if error.code is Code.UNAUTHENTICATED:
         response.headers["WWW-Authenticate"] = "Bearer"
     if error.retry_after is not None:

@@ -12,7 +12,6 @@ from neuro_net.context import Caller
 from neuro_net.events import Json
 from neuro_net.transports.http.bodies import json_response
 from neuro_net.transports.http.endpoint import Endpoint
-from neuro_net.transports.http.failures import Failure
 
 
 def openapi_endpoint(path: str) -> Endpoint:
@@ -23,7 +22,9 @@ def openapi_endpoint(path: str) -> Endpoint:
 
 
 def document(endpoints: Sequence[Endpoint], version: str) -> Json:
-    types = dict.fromkeys(kind for each in endpoints for kind in (each.body, each.reply, Failure) if kind)
+    types = dict.fromkeys(
+        kind for each in endpoints for kind in (each.body, each.reply, each.failure) if kind
+    )
     found, shared = TypeAdapter.json_schemas(
         [(kind, "validation", TypeAdapter(kind)) for kind in types],
         ref_template="#/components/schemas/{model}",
@@ -56,7 +57,7 @@ def _operation(endpoint: Endpoint, parameters: Sequence[str], schemas: Mapping[A
         ],
         "responses": {
             "200": {"description": "Success.", **content(endpoint.reply, endpoint.media_type)},
-            "default": {"description": "The request was refused.", **content(Failure)},
+            "default": {"description": "The request was refused.", **content(endpoint.failure)},
         },
     }
     if not endpoint.public:

@@ -1,15 +1,13 @@
 """A response that lasts as long as a turn."""
 
 import asyncio
-import logging
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
 from starlette.types import Receive, Scope, Send
 
 from neuro_net.service.stalls import StallError, delivered
-
-log = logging.getLogger(__name__)
+from neuro_net.transports.http.bodies import log_undelivered
 
 KEEP_ALIVE_SECONDS = 15.0
 
@@ -39,7 +37,7 @@ class Stream:
                     watcher.cancel()
             await delivered(self._write(send, b"", more=False))
         except StallError as error:  # The server closes the connection of a response that is left unfinished.
-            log.warning("error %s (%s): %s", error.error_id, error.code, error.message)
+            log_undelivered(error)
         except TimeoutError:
             if not connected.expired():
                 raise

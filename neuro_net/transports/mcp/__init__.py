@@ -10,6 +10,7 @@ from neuro_net.events import Json
 from neuro_net.runtime.outside.extras import import_with
 from neuro_net.service import Service
 from neuro_net.transports.http.endpoint import Endpoint
+from neuro_net.transports.http.jsonrpc import REFUSAL
 
 
 def endpoints(service: Service) -> list[Endpoint]:
@@ -20,4 +21,5 @@ def endpoints(service: Service) -> list[Endpoint]:
         port = port or (await import_with("mcp", f"{__name__}.http")).Port(service)
         return await port.exchange(request, caller)  # type: ignore[no-any-return]
 
-    return [Endpoint("POST", "/mcp", exchange, "MCP over streamable HTTP: one tool per network.", body=Json)]
+    summary = "MCP over streamable HTTP: one tool per network."
+    return [Endpoint("POST", "/mcp", exchange, summary, body=Json, failure=REFUSAL)]

@@ -16,9 +16,10 @@ from neuro_net import jsonish
 from neuro_net.context import Caller
 from neuro_net.errors import TurnError
 from neuro_net.service import Service
-from neuro_net.service.stalls import delivered
-from neuro_net.transports.common import ANY_JSON, digest, unreadable
-from neuro_net.transports.http.bodies import read_json
+from neuro_net.service.stalls import StallError, delivered
+from neuro_net.transports.common import digest
+from neuro_net.transports.http.bodies import log_undelivered, read_json
+from neuro_net.transports.http.jsonrpc import ANY_JSON, unreadable
 from neuro_net.transports.mcp.tools import Peer, make_server
 
 SESSION_HEADER = "mcp-session-id"
@@ -62,7 +63,11 @@ class Port:
         async def send_with_session(message: Message) -> None:
             if new_session and message["type"] == "http.response.start":
                 MutableHeaders(scope=message)[SESSION_HEADER] = new_session
-            await delivered(send(message))
+            try:
+                await delivered(send(message))
+            except StallError as error:  # The SDK would swallow it.
+                log_undelivered(error)
+                tasks.cancel_scope.cancel()
 
         manager = StreamableHTTPSessionManager(
             self._server, json_response=not streams, stateless=True, max_request_body_size=2**62

@@ -25,15 +25,8 @@ from neuro_net.neuro_san.wire.shapes import ChatRequest
 from neuro_net.runtime.tools.external import result_text, tool_name
 from neuro_net.service import Service
 from neuro_net.telemetry.tracing import incoming
-from neuro_net.transports.common import (
-    beside_text,
-    checked,
-    decision,
-    digest,
-    question,
-    sendable,
-    summary,
-)
+from neuro_net.transports.common import beside_text, decision, digest, question, sendable, summary
+from neuro_net.transports.http.bodies import checked
 from neuro_net.transports.http.failures import failure_of
 
 Context = ServerRequestContext[Any, Any]

@@ -1,20 +1,32 @@
 """Answers and failures in OpenAI's shapes."""
 
 import json
-import math
 import secrets
 import time
 
 from starlette.responses import Response
+from typing_extensions import TypedDict
 
 from neuro_net import jsonish
 from neuro_net.errors import Code, TurnError
 from neuro_net.events import Approval, Final, Json, Usage
-from neuro_net.transports.http.bodies import json_response
-from neuro_net.transports.http.failures import STATUSES
+from neuro_net.transports.common import summary
+from neuro_net.transports.http.failures import STATUSES, failure_response
 
 _PASSING = (Code.OVERLOADED, Code.UNAVAILABLE, Code.RATE_LIMITED, Code.BUSY, Code.MODEL_ERROR)
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
+
+
+class OpenAiFault(TypedDict):
+    message: str
+    type: str
+    param: None
+    code: Code
+    error_id: str
+
+
+class OpenAiFailure(TypedDict):
+    error: OpenAiFault
 
 
 class Completion:
@@ -71,26 +83,25 @@ def _usage(usage: Usage) -> Json:
 
 
 def _extras(final: Final) -> Json:
-    approvals = [{"id": a.id, "tool": a.tool, "args": a.args, "prompt": a.prompt} for a in final.approvals]
     return {
         "session_id": final.session_id,
         "structure": final.structure,
         "sly_data": final.sly_data,
-        "approvals": approvals,
+        "approvals": [*map(summary, final.approvals)],
     }
 
 
-def failure(error: TurnError) -> Json:
+def failure(error: TurnError) -> OpenAiFailure:
     status = STATUSES[error.code]
     kind = _TYPES.get(status, "server_error" if status >= 500 else "invalid_request_error")
-    details = {"message": error.message, "type": kind, "param": None, "code": error.code}
-    return {"error": details | {"error_id": error.error_id}}
+    fault = OpenAiFault(
+        message=error.message, type=kind, param=None, code=error.code, error_id=error.error_id
+    )
+    return {"error": fault}
 
 
-def failure_response(error: TurnError, status: int) -> Response:
-    response = json_response(failure(error), status)
-    if error.code not in _PASSING or status != STATUSES[error.code]:
+def refusal(error: TurnError, status: int | None = None) -> Response:
+    response = failure_response(error, status, failure(error))
+    if error.code not in _PASSING or response.status_code != STATUSES[error.code]:
         response.headers["x-should-retry"] = "false"
-    elif error.retry_after is not None:
-        response.headers["Retry-After"] = str(math.ceil(error.retry_after))
     return response

@@ -9,7 +9,7 @@ from typing_extensions import TypedDict
 
 from neuro_net.errors import Code, TurnError
 from neuro_net.events import Decision, Json, Turn
-from neuro_net.transports.rest.shapes import File, read_file
+from neuro_net.transports.http.files import File, read_file
 
 _DECISION = re.compile(r"`?(approve|reject) +([0-9a-f]{16})`?(?:[:,.]? +(.*)|\.)?", re.IGNORECASE)
 

@@ -12,19 +12,18 @@ from starlette.responses import Response
 from starlette.types import ASGIApp
 
 from neuro_net import jsonish
-from neuro_net.config.schema import NetworkSpec
 from neuro_net.context import Caller
-from neuro_net.errors import Code, TurnError
+from neuro_net.errors import TurnError
 from neuro_net.events import Final, Json, Turn
 from neuro_net.service import Service
+from neuro_net.transports.common import offering, without_known_history
+from neuro_net.transports.http.attempts import Attempt, while_connected
 from neuro_net.transports.http.bodies import encode, json_response, read_json
 from neuro_net.transports.http.endpoint import Endpoint
-from neuro_net.transports.http.failures import STATUSES
+from neuro_net.transports.http.sse import EventStream, frame
 from neuro_net.transports.openai.repeats import Repeats
-from neuro_net.transports.openai.replies import Completion, content_of, failure, failure_response
+from neuro_net.transports.openai.replies import Completion, OpenAiFailure, content_of, failure, refusal
 from neuro_net.transports.openai.requests import CompletionRequest, read_turn
-from neuro_net.transports.rest.attempts import Attempt, while_connected
-from neuro_net.transports.rest.sse import EventStream, frame
 
 _REQUEST = TypeAdapter(CompletionRequest)
 
@@ -32,10 +31,11 @@ _REQUEST = TypeAdapter(CompletionRequest)
 def endpoints(service: Service) -> list[Endpoint]:
     api = _Api(service)
     complete = "Take a turn as OpenAI's clients do. With `stream`, the reply is server-sent events."
+    route = partial(Endpoint, failure=OpenAiFailure, refuse=refusal)
     return [
-        Endpoint("POST", "/v1/chat/completions", api.complete, complete, body=CompletionRequest),
-        Endpoint("GET", "/v1/models", api.models, "The public networks that list `openai`."),
-        Endpoint("GET", "/v1/models/{network:path}", api.model, "One network that lists `openai`."),
+        route("POST", "/v1/chat/completions", api.complete, complete, body=CompletionRequest),
+        route("GET", "/v1/models", api.models, "The public networks that list `openai`."),
+        route("GET", "/v1/models/{network:path}", api.model, "One network that lists `openai`."),
     ]
 
 
@@ -52,29 +52,26 @@ class _Api:
         return json_response({"object": "list", "data": models})
 
     async def model(self, request: Request, caller: Caller) -> Response:
-        try:
-            return json_response(self._model((await self._spec(request.path_params["network"], caller)).name))
-        except TurnError as error:
-            return failure_response(error, STATUSES[error.code])
+        spec = await offering(self._service, request.path_params["network"], "openai", caller)
+        return json_response(self._model(spec.name))
 
     async def complete(self, request: Request, caller: Caller) -> ASGIApp:
-        attempt = Attempt()
+        body = await read_json(request, _REQUEST, self._limit)
+        spec = await offering(self._service, body["model"], "openai", caller)
+        turn = await without_known_history(self._service, read_turn(body), caller)
+        attempt = self._repeats.admit(request, body, caller)
+        if body.get("stream"):
+            # Tokens may or may not hold a structure, so such an answer is sent whole.
+            turn = replace(turn, tokens=not spec.front_man.structure_formats)
+            with_usage = bool((body.get("stream_options") or {}).get("include_usage"))
+            chunks = self._chunks(attempt, turn, caller, with_usage)
+            return EventStream(chunks, partial(_refusal, attempt), _error_frame)
         try:
-            body = await read_json(request, _REQUEST, self._limit)
-            spec = await self._spec(body["model"], caller)
-            turn = await self._without_known_history(read_turn(body), caller)
-            self._repeats.admit(request, turn, caller, attempt)
-            if body.get("stream"):
-                # Tokens may or may not hold a structure, so such an answer is sent whole.
-                turn = replace(turn, tokens=not spec.front_man.structure_formats)
-                with_usage = bool((body.get("stream_options") or {}).get("include_usage"))
-                chunks = self._chunks(attempt, turn, caller, with_usage)
-                return EventStream(chunks, partial(_refusal, attempt), _error_frame)
             final = await while_connected(request, attempt.final(self._service, turn, caller))
             data = encode(Completion(turn.network).whole(final), self._limit)
-            return Response(data, media_type="application/json")
         except TurnError as error:
             return _refusal(attempt, error)
+        return Response(data, media_type="application/json")
 
     async def _chunks(
         self, attempt: Attempt, turn: Turn, caller: Caller, with_usage: bool
@@ -86,28 +83,10 @@ class _Api:
                     yield self._frame(completion.piece(event.text, is_first=is_first))
                     is_first = False
                     continue
-                is_unsaid = is_first or event.approvals
+                is_unsaid = is_first or event.approvals or event.structure is not None
                 chunks = [completion.piece(content_of(event), is_first=is_first)] if is_unsaid else []
                 chunks += [completion.stop(event), *([completion.usage(event)] if with_usage else [])]
                 yield b"".join([*map(self._frame, chunks), frame(b"[DONE]")])
-
-    async def _spec(self, name: str, caller: Caller) -> NetworkSpec:
-        spec = await self._service.spec(name, caller)
-        if "openai" not in spec.protocols:
-            raise TurnError(Code.NOT_FOUND, f"the network '{name}' does not list `openai` in its `protocols`")
-        return spec
-
-    async def _without_known_history(self, turn: Turn, caller: Caller) -> Turn:
-        """Clients send every message each time. A session's own history is fuller, if it has one."""
-        if turn.session_id is None or not turn.chat_context:
-            return turn
-        try:
-            session = await self._service.session(turn.session_id, caller)
-        except TurnError as error:
-            if error.code is Code.NOT_FOUND:
-                return turn
-            raise
-        return replace(turn, chat_context=None) if session.messages else turn
 
     def _model(self, name: str) -> Json:
         return {"id": name, "object": "model", "created": self._created, "owned_by": "neuro-net"}
@@ -117,7 +96,7 @@ class _Api:
 
 
 def _refusal(attempt: Attempt, error: TurnError) -> Response:
-    return failure_response(error, attempt.status(error))
+    return refusal(error, attempt.status(error))
 
 
 def _error_frame(error: TurnError) -> bytes:

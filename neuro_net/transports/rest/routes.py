@@ -17,13 +17,13 @@ from neuro_net.errors import Code, TurnError
 from neuro_net.events import Decision, Error, Event, Turn
 from neuro_net.service import Service
 from neuro_net.transports import web
+from neuro_net.transports.http.attempts import Attempt, while_connected
 from neuro_net.transports.http.bodies import encode, json_response, read_json
 from neuro_net.transports.http.endpoint import Endpoint
 from neuro_net.transports.http.failures import failure_response, is_refusal
+from neuro_net.transports.http.sse import EVENT_STREAM, EventStream, frame
 from neuro_net.transports.rest import shapes
-from neuro_net.transports.rest.attempts import Attempt, while_connected
 from neuro_net.transports.rest.shapes import FINAL_EVENT
-from neuro_net.transports.rest.sse import EVENT_STREAM, EventStream, frame
 
 _TURN = TypeAdapter(shapes.TurnRequest)
 _APPROVAL = TypeAdapter(shapes.ApprovalRequest)

@@ -1,6 +1,5 @@
 """The bodies of requests and replies. They check the requests, and make the OpenAPI document."""
 
-from base64 import b64decode
 from dataclasses import dataclass, field, make_dataclass
 from functools import reduce
 from operator import or_
@@ -12,7 +11,8 @@ from typing_extensions import TypedDict
 
 from neuro_net.descriptions import NetworkInfo, NodeInfo
 from neuro_net.errors import Code, Problem, TurnError
-from neuro_net.events import Attachment, Decision, Event, Final, Json, Overlap, Turn
+from neuro_net.events import Decision, Event, Final, Json, Overlap, Turn
+from neuro_net.transports.http.files import File, read_file
 
 _exact = with_config(ConfigDict(extra="forbid", strict=True))
 
@@ -34,13 +34,6 @@ class DecisionRequest(Verdict):
 @_exact
 class ApprovalRequest(Verdict):
     sly_data: NotRequired[Json]
-
-
-@_exact
-class File(TypedDict):
-    mime_type: str
-    data: Annotated[str, Field(description="In base64.")]
-    name: NotRequired[str]
 
 
 @_exact
@@ -117,11 +110,3 @@ def read_turn(network: str, body: TurnRequest) -> Turn:
     fields["decisions"] = [Decision(**each) for each in body.get("decisions", ())]
     fields["attachments"] = [read_file(each) for each in body.get("attachments", ())]
     return Turn(network, **fields)
-
-
-def read_file(file: File) -> Attachment:
-    try:  # The base64 command breaks its output into lines.
-        data = b64decode(file["data"].replace("\r", "").replace("\n", ""), validate=True)
-    except ValueError:
-        raise TurnError(Code.INVALID_REQUEST, "an attachment's data is not base64") from None
-    return Attachment(file["mime_type"], data, file.get("name", ""))

@@ -33,8 +33,8 @@ class Attempt:
                     yield event
                 elif isinstance(event, Error):
                     raise event.exception()
-                elif isinstance(event, Progress) and event.origin[1:]:
-                    self.called_tools = True
+                elif isinstance(event, Progress) and not self.called_tools:
+                    self.called_tools = len(event.origin) > 1 or await _hides_tools(service, turn, caller)
 
     async def final(self, service: Service, turn: Turn, caller: Caller) -> Final:
         *_, last = [each async for each in self.outputs(service, replace(turn, tokens=False), caller)]
@@ -45,6 +45,15 @@ class Attempt:
         status = STATUSES[error.code]
         is_retried = status in (409, 429) or status >= 500
         return FAILED_DEPENDENCY if is_retried and self.called_tools else status
+
+
+async def _hides_tools(service: Service, turn: Turn, caller: Caller) -> bool:
+    """Whether a turn that has begun may call tools with no event to show it."""
+    try:
+        streaming = (await service.spec(turn.network, caller)).front_man.streaming_config
+    except TurnError:  # Decisions need not name their network, and a reload can remove it.
+        return True
+    return streaming is not None and not streaming.show_tool_to_user
 
 
 async def while_connected(request: Request, work: Awaitable[T]) -> T:

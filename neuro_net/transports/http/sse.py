@@ -6,18 +6,16 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from neuro_net.errors import TurnError
+from neuro_net.transports.http.bodies import one_line
 from neuro_net.transports.http.streaming import Stream
 
 EVENT_STREAM = "text/event-stream"
-# JSON may hold these as they are, and some clients split lines at them, as Python's splitlines does.
-_LINE_BREAKS = [(each.encode(), b"\\u%04x" % ord(each)) for each in "\x85\u2028\u2029"]
+KEEP_ALIVE = b": alive\n\n"
 
 
 def frame(json: bytes, id: int | None = None) -> bytes:
-    if not json.isascii():
-        for raw, escaped in _LINE_BREAKS:
-            json = json.replace(raw, escaped)
-    return b"data: %b\n\n" % json if id is None else b"id: %d\ndata: %b\n\n" % (id, json)
+    data = b"data: %b\n\n" % one_line(json)
+    return data if id is None else b"id: %d\n%b" % (id, data)
 
 
 class EventStream(Stream):
@@ -29,7 +27,7 @@ class EventStream(Stream):
         as_response: Callable[[TurnError], Response],
         as_frame: Callable[[TurnError], bytes],
     ) -> None:
-        super().__init__(frames, EVENT_STREAM, b": alive\n\n")
+        super().__init__(frames, EVENT_STREAM, KEEP_ALIVE)
         self._as_response = as_response
         self._as_frame = as_frame
 
