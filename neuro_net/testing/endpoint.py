@@ -3,6 +3,7 @@
 import asyncio
 import socket
 import threading
+from collections.abc import Iterable
 from concurrent.futures import Future
 from functools import partial
 from types import ModuleType
@@ -16,6 +17,7 @@ from neuro_net.testing.script import Player, Reply, Request, Script, ScriptError
 
 MAX_REQUEST_BYTES = 2**28
 BACKLOG = 4096
+CHUNK_SECONDS = 0.001
 
 
 class ScriptedEndpoint:
@@ -80,6 +82,8 @@ class ScriptedEndpoint:
             return _refusal(error)
         except Exception as error:  # A 500 would be retried, which hides a script's failed assertion.
             return _refusal(ScriptError(f"the request or the script is wrong: {error!r}"))
+        if body.get("stream") and reply.chunks:
+            return await _send_apart(http, api.stream(request, reply))
         if body.get("stream"):
             return web.Response(body=b"".join(api.stream(request, reply)), content_type="text/event-stream")
         content = orjson.dumps(api.whole(request, reply))
@@ -95,6 +99,16 @@ def _refusal(error: ScriptError) -> web.Response:
         status=error.status_code,
         headers=error.headers,
     )
+
+
+async def _send_apart(http: web.Request, events: Iterable[bytes]) -> web.StreamResponse:
+    """A reader joins what arrives together, which would undo the script's split."""
+    response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+    await response.prepare(http)
+    for event in events:
+        await response.write(event)
+        await asyncio.sleep(CHUNK_SECONDS)
+    return response
 
 
 async def _send_half(http: web.Request, content: bytes) -> web.StreamResponse:

@@ -154,7 +154,7 @@ async def test_a_stream_may_be_split_anywhere(talking_to, seed):
     model = await talking_to(sending(*(wire[a:b] for a, b in pairwise(cuts) if a < b)))
     seen = []
     assert (await model.streaming_to(seen.append).ainvoke("hi")).text == "".join(texts)
-    assert seen == texts
+    assert "".join(seen) == "".join(texts)
 
 
 @pytest.mark.parametrize(

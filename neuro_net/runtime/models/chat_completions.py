@@ -6,7 +6,7 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 
 from neuro_net.events import Json
-from neuro_net.runtime.models.calls import RawCall, Sink, new_id, sort_calls
+from neuro_net.runtime.models.calls import RawCall, new_id, sort_calls
 from neuro_net.runtime.models.failures import CUT_STREAM, ProviderError
 from neuro_net.runtime.models.formats import REPLY_FORMAT, openai_format
 from neuro_net.runtime.models.openai_wire import UnusualRequestError, calls_of, reported, usage_of
@@ -94,9 +94,8 @@ def reply(body: Json) -> AIMessage:
         metadata["normalized_finish_reason"] = "tool_call" if reason == "stop" and calls else reason
     return AIMessage(
         message.get("content") or "",
-        id=new_id(
-            "lc_run--"
-        ),  # Some endpoints repeat ids, and a repeated id replaces a message in the history.
+        # Some endpoints repeat ids, and a repeated id replaces a message in the history.
+        id=new_id("lc_run--"),
         additional_kwargs={"refusal": refusal} if refusal else {},
         tool_calls=valid,
         invalid_tool_calls=invalid,
@@ -108,8 +107,7 @@ def reply(body: Json) -> AIMessage:
 class Stream:
     """Joins a stream's events into the body that the same request would get without streaming."""
 
-    def __init__(self, sink: Sink) -> None:
-        self._sink = sink
+    def __init__(self) -> None:
         self._text: list[str] = []
         self._refusal: list[str] = []
         self._calls: list[Json] = []
@@ -117,24 +115,25 @@ class Stream:
         self._ending: Json = {}
         self._usage: Json | None = None
 
-    def add(self, event: Json) -> None:
+    def add(self, event: Json) -> str:
+        """Return the text that the event adds."""
         if event.get("error"):
             raise reported(event["error"])
         self._usage = event.get("usage") or self._usage
         if not (choices := event.get("choices")):
-            return
-        if delta := choices[0].get("delta"):
-            if text := delta.get("content"):
-                if not isinstance(text, str):  # Mistral sends blocks, with its reasoning among them.
-                    text = "".join(block["text"] for block in text if block["type"] == "text")
-                self._text.append(text)
-                self._sink(text)
-            if refusal := delta.get("refusal"):
-                self._refusal.append(refusal)
-            for part in delta.get("tool_calls") or ():
-                self._add_call(part)
+            return ""
+        delta = choices[0].get("delta") or {}
+        text = delta.get("content") or ""
+        if not isinstance(text, str):  # Mistral sends blocks, with its reasoning among them.
+            text = "".join(block["text"] for block in text if block["type"] == "text")
+        self._text.append(text)
+        if refusal := delta.get("refusal"):
+            self._refusal.append(refusal)
+        for part in delta.get("tool_calls") or ():
+            self._add_call(part)
         if choices[0].get("finish_reason"):
             self._ending = event
+        return text
 
     def _add_call(self, part: Json) -> None:
         index, call_id, function = part.get("index"), part.get("id"), part.get("function") or {}

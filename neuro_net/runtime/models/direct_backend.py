@@ -2,8 +2,8 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Callable
-from contextlib import suppress
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing, suppress
 from typing import Any
 from urllib.request import getproxies, proxy_bypass
 
@@ -107,9 +107,7 @@ class Endpoint:
                 raise _refusal(response, await _read(response))
             try:
                 if sink and response.content_type not in ("application/json", "text/html"):
-                    stream = self._api.Stream(sink)
-                    await _read_events(response, stream.add)
-                    body, sink = stream.body(), None
+                    body, sink = await self._streamed_body(response, sink), None
                 else:
                     body = orjson.loads(await _read(response))
                 reply: AIMessage = self._api.reply(body)
@@ -121,6 +119,14 @@ class Endpoint:
         if sink:  # The endpoint does not stream.
             sink(str(reply.text))
         return reply
+
+    async def _streamed_body(self, response: aiohttp.ClientResponse, sink: Sink) -> Any:
+        """Tokens that arrive together go on as one, so a busy server spends less on each."""
+        stream = self._api.Stream()
+        async with aclosing(_events(response)) as batches:
+            async for events in batches:
+                sink("".join(map(stream.add, events)))
+        return stream.body()
 
 
 def _has_fixed_temperature(model: str, args: Json) -> bool:
@@ -160,8 +166,8 @@ async def _read(response: aiohttp.ClientResponse) -> bytes:
     return b"".join([piece async for piece in _pieces(response)])
 
 
-async def _read_events(response: aiohttp.ClientResponse, handle: Callable[[Json], None]) -> None:
-    """Pass on each server-sent event's data."""
+async def _events(response: aiohttp.ClientResponse) -> AsyncGenerator[list[Json]]:
+    """The data of the server-sent events, as many at a time as have arrived."""
     unfinished: list[bytes] = []
     data: list[bytes] = []
     async for piece in _pieces(response):
@@ -169,7 +175,7 @@ async def _read_events(response: aiohttp.ClientResponse, handle: Callable[[Json]
         if b"\n" not in piece:
             continue
         *lines, rest = b"".join(unfinished).split(b"\n")
-        unfinished = [rest]
+        unfinished, events = [rest], list[Json]()
         for line in lines:
             if line.startswith(b"data:"):
                 data.append(line[5:])
@@ -177,10 +183,12 @@ async def _read_events(response: aiohttp.ClientResponse, handle: Callable[[Json]
                 event = b"\n".join(data).strip()
                 data = []
                 if event == b"[DONE]":
+                    yield events
                     await _drain(response)
                     return
                 if event:
-                    handle(orjson.loads(event))
+                    events.append(orjson.loads(event))
+        yield events
 
 
 async def _drain(response: aiohttp.ClientResponse) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 
 from neuro_net.events import Json
-from neuro_net.runtime.models.calls import RawCall, Sink, new_id, sort_calls
+from neuro_net.runtime.models.calls import RawCall, new_id, sort_calls
 from neuro_net.runtime.models.failures import CUT_STREAM, ProviderError
 from neuro_net.runtime.models.formats import REPLY_FORMAT
 from neuro_net.runtime.models.openai_wire import UnusualRequestError, calls_of, reported, usage_of
@@ -131,23 +131,24 @@ def _block(part: Json) -> Json:
 
 
 class Stream:
-    """Passes the text on, and waits for the last event, which holds the whole response."""
+    """Waits for the last event, which holds the whole response."""
 
-    def __init__(self, sink: Sink) -> None:
-        self._sink = sink
+    def __init__(self) -> None:
         self._items: list[Json] = []
         self._response: Json | None = None
 
-    def add(self, event: Json) -> None:
+    def add(self, event: Json) -> str:
+        """Return the text that the event adds."""
         kind = event.get("type")
         if kind == "response.output_text.delta":
-            self._sink(event["delta"])
-        elif kind == "response.output_item.done":
+            return str(event["delta"])
+        if kind == "response.output_item.done":
             self._items.append(event["item"])
         elif kind in ("response.completed", "response.incomplete", "response.failed"):
             self._response = event["response"]
         elif kind == "error" or event.get("error"):
             raise reported(event.get("error") or event)
+        return ""
 
     def body(self) -> Json:
         if self._response is None:
