@@ -13,12 +13,16 @@ from contextlib import contextmanager
 from neuro_net.testing import Reply, Request, ScriptedEndpoint
 from neuro_net.testing.script import Step, improvise
 
-SETTLE_SECONDS = 0.05
+SETTLE_SECONDS = 0.02
+DETAILS = "Write to kim@example.org or call +44 20 7946 0958 today. "
+REDACTED = "Write to [REDACTED_EMAIL] or call [REDACTED_PHONE] today. "
 
 
 def repeat(request: Request) -> Step:
-    """Say the last message again, unless middleware asks for a structure."""
-    return improvise(request) if "response_format" in request.body else Reply(request.last)
+    """Say the last message again, unless middleware asks for a structure. It gets back what was redacted."""
+    if "response_format" in request.body:
+        return improvise(request)
+    return Reply(request.last.replace(REDACTED, DETAILS.upper()))
 
 
 @contextmanager
@@ -57,7 +61,7 @@ async def _idle() -> None:
     while True:
         before = time.process_time()
         await asyncio.sleep(SETTLE_SECONDS)
-        if time.process_time() - before < SETTLE_SECONDS / 50:
+        if time.process_time() - before < SETTLE_SECONDS / 20:
             return
 
 

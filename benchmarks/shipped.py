@@ -2,15 +2,21 @@
 
 from functools import partial
 from pathlib import Path
+from statistics import median
+from timeit import repeat
+from typing import Any
 
 import uvloop
 
-from benchmarks.in_process import model_apart, own_cpu_ms
+from benchmarks.in_process import DETAILS, model_apart, own_cpu_ms
 from benchmarks.report import Row, is_quick, table
 from benchmarks.servers import project, registry
 from benchmarks.workloads import BenchmarkError
 from neuro_net import Network
+from neuro_net.context import Caller
 from neuro_net.events import Final
+from neuro_net.middleware import RedactionMiddleware
+from neuro_net.testing import Reply
 
 AGENT = """
 agents = [
@@ -25,7 +31,7 @@ FILES = {
 }
 SHORT = "Where is my order?"
 PROSE = "The customer ordered 3 items on 2024-01-15, at $12.50 each, and they have not arrived yet. "
-DETAILS = "Write to kim@example.org or call +44 20 7946 0958 today. "
+TWO_KB = (DETAILS + PROSE * 22)[:2000]
 
 
 def listed(name: str, args: str = "") -> str:
@@ -65,18 +71,28 @@ async def run(root: Path, count: int, rounds: int) -> list[Row]:
     async with Network.load(root / "registries") as network:
         rows: list[Row] = [[name, *await added(network, name, SHORT, count, rounds)] for name in SHIPPED]
         for size in (4, 40):  # Half is the question, and half the answer.
-            text = (DETAILS + PROSE * 22)[:2000] * (size // 4)
-            figures = await added(network, "Redaction", text, max(1, count * 2 // size), rounds)
+            text = TWO_KB * (size // 4)
+            figures = await added(network, "Redaction", text, max(1, count * 4 // size), rounds)
             rows.append([f"Redaction, {size} KB", *figures])
     return rows
 
 
+def microseconds_a_token(rounds: int) -> float:
+    """In Redaction's filter, when each word arrives alone."""
+    unused: Any = None
+    redaction = RedactionMiddleware(activation_capsule=unused, caller=Caller(), chat_history=[])
+    words = Reply(TWO_KB).pieces
+    seconds = repeat(lambda: list(map(redaction.output_filter().feed, words)), number=1, repeat=rounds)
+    return median(seconds) * 1e6 / len(words)
+
+
 def main() -> None:
-    count, rounds = (1, 1) if is_quick(__doc__) else (40, 5)
+    count, rounds = (1, 1) if is_quick(__doc__) else (10, 21)
     networks = {name: AGENT + text for name, text in {"plain": "", **SHIPPED}.items()}
     with project(registry(networks) | FILES) as root, model_apart():
         rows = uvloop.run(run(root, count, rounds))
     print(table(["Middleware", "CPU added, ms", "Streamed, ms"], rows))
+    print(f"\nA token that arrives alone takes {microseconds_a_token(rounds):.1f} µs in Redaction.")
 
 
 if __name__ == "__main__":

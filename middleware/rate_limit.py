@@ -38,6 +38,7 @@ class RateLimitMiddleware(AgentMiddleware):
 
     streams = True
     checked_at_load = True
+    outside_graph = True
 
     def __init__(
         self,

@@ -34,6 +34,7 @@ class RedactionMiddleware(AgentMiddleware[Any, Any, Any]):
     """Replaces personal data in all that an agent reads and writes. See docs/redaction.md."""
 
     checked_at_load = True
+    outside_graph = True
 
     def __init__(
         self,
@@ -62,10 +63,15 @@ class RedactionMiddleware(AgentMiddleware[Any, Any, Any]):
         self._rewriter = Rewriter(self._redact)
         self._checked: dict[str, str | None] = {}
         """Each text seen in this call, with what it becomes if it changes."""
+        self._last_output: _Recorded | None = None
         self._work = 0
 
     def output_filter(self) -> OutputFilter:
-        return Scanner(self._rules, self._placeholders.replace)
+        scanner = Scanner(self._rules, self._placeholders.replace)
+        if self._reversible or self._placeholders.lacks_key:  # The same text may yet come out otherwise.
+            return scanner
+        self._last_output = _Recorded(scanner)
+        return self._last_output
 
     async def abefore_agent(self, state: Any, runtime: Any) -> Json | None:
         return await self._clean(state)
@@ -85,6 +91,8 @@ class RedactionMiddleware(AgentMiddleware[Any, Any, Any]):
         response: ModelResponse[Any] = await handler(
             request if messages is request.messages else request.override(messages=messages)
         )
+        if self._last_output:  # A streamed answer need not be scanned again.
+            self._checked |= self._last_output.result
         result = await self._rewriter.data(response.result)
         return response if result is response.result else replace(response, result=result)
 
@@ -140,6 +148,27 @@ class RedactionMiddleware(AgentMiddleware[Any, Any, Any]):
         if self._work > SLICE:
             self._work = 0
             await asyncio.sleep(0)
+
+
+class _Recorded:
+    """A scanner that tells, once it is flushed, what it made of the whole text."""
+
+    def __init__(self, scanner: Scanner) -> None:
+        self._scanner = scanner
+        self._given: list[str] = []
+        self._sent: list[str] = []
+        self.result: dict[str, str | None] = {}
+
+    def feed(self, text: str) -> str:
+        self._given.append(text)
+        self._sent.append(self._scanner.feed(text))
+        return self._sent[-1]
+
+    def flush(self) -> str:
+        rest = self._scanner.flush()
+        redacted = "".join(self._sent) + rest
+        self.result = {"".join(self._given): redacted, redacted: None}
+        return rest
 
 
 def _runs_code(tool: Any) -> bool:

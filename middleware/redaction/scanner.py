@@ -22,6 +22,9 @@ PATTERN_SECONDS_PER_CHARACTER = 20e-6
 
 Span = tuple[int, int, str]
 
+_WORDS = re.compile(r"[A-Za-z, ]* (?=[A-Za-z]*\Z)")
+"""Most tokens. No built-in value lies in plain words, though the last may begin an email address."""
+
 
 @dataclass(frozen=True, slots=True)
 class Rule:
@@ -51,6 +54,7 @@ class Rules:
         self.own = [_own_rule(name, pattern) for name, pattern in patterns]
         tails = dict.fromkeys(each.tail for _, each in detectors)
         self.tails = regex.compile("".join(f"(?<=(?P<tail>{each}))" for each in tails), regex.V1)
+        self.holds_words = "email" in types
 
     def with_value(self, name: str, value: str) -> Self:
         wider = copy(self)
@@ -109,21 +113,24 @@ class Scanner:
     def _advance(self, *, is_last: bool) -> str:
         text = self._text = self._text + "".join(self._waiting)
         new, self._new, self._waiting = self._new, 0, []
-        limit = len(text)
+        limit, rules = len(text), self._rules
         if not is_last:
-            tails = self._rules.tails.match(text, limit, concurrent=False)
+            if rules.holds_words and not rules.own and (words := _WORDS.match(text, self._decided)):
+                return self._release([], words.end())
+            tails = rules.tails.match(text, limit, concurrent=False)
             assert tails
             limit = min(tails.starts("tail"))
         spans: list[Span] = []
-        if own := self._rules.own:
+        if own := rules.own:
             earned = new * len(own) * PATTERN_SECONDS_PER_CHARACTER
             self._seconds = min(self._seconds + earned, PATTERN_SECONDS)
             limit, spans = self._own_spans(limit, is_last)
         if limit <= self._decided:
             return ""
-        if self._rules.clues.search(text, self._decided):
-            for clue, rule in self._rules.built_in:
-                if clue.search(text, self._decided):
+        is_long = limit - self._decided > CONTEXT  # There the patterns are as quick as their clues.
+        if is_long or rules.clues.search(text, self._decided):
+            for clue, rule in rules.built_in:
+                if is_long or clue.search(text, self._decided):
                     spans += self._spans(rule, limit)
         return self._release(spans, limit)
 

@@ -107,18 +107,31 @@ class AgentCall:
             seed = await thread.load()
             if conversation:  # Its messages come from the client or the session.
                 seed.pop("messages", None)
+        given, is_resuming = self._history.given, "graph" in frame.memo
         result = await run_graph(
             frame,
             self._graph,
-            {"messages": self._history.given},
+            {"messages": given if is_resuming else await self._outside_graph("before_agent", given)},
             context=self,
             max_steps=self._agent.node.max_steps,
             layout=stack.layout,
             seed=seed,
         )
-        if thread and not result.paused:
-            await thread.save(result.values)
+        if not result.paused:
+            result.state["messages"] = await self._outside_graph("after_agent", result.state["messages"])
+            if thread:
+                await thread.save(result.values)
         return result
+
+    async def _outside_graph(self, hook: str, messages: list[BaseMessage]) -> list[BaseMessage]:
+        if (step := self._agent.stack.outside.get(hook)) is None:
+            return messages
+        state = StepState({"messages": messages}, self._graph.channels, self._history)
+        await self._agent.stack.run_step(step, self._layers, state, None)
+        if others := state.updates.keys() - {"messages"}:
+            message = f"a {hook} with outside_graph can change only messages, and not {', '.join(others)}"
+            raise TurnError(Code.MIDDLEWARE_ERROR, message)
+        return list(state.view()["messages"])
 
     async def step(self, step: Step, state: Any, runtime: Any) -> Any:
         step_state = StepState(state, self._graph.channels, self._history)

@@ -17,7 +17,7 @@ def untraced() -> AbstractContextManager[None]:
 def without_spans() -> Iterator[None]:
     """While a graph is compiled. `create_agent` puts a LangSmith span round each wrap hook.
 
-    With tracing off, those still take a fifth of a turn, and two trips to the default thread pool a call.
+    With tracing off, those still take a tenth of a turn, and two trips to the default thread pool a call.
     """
     vars(factory)["traceable"] = _as_it_is
     try:

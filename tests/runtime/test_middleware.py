@@ -11,7 +11,7 @@ from neuro_net.testing import Call, Reply
 GUARDS = '''
 import asyncio, threading
 
-from langchain.agents.middleware import AgentMiddleware, before_model, hook_config
+from langchain.agents.middleware import AgentMiddleware, AgentState, before_model, hook_config
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
 from langchain_core.tools import tool as langchain_tool
 
@@ -185,6 +185,18 @@ class Raises(AgentMiddleware):
 
     async def awrap_tool_call(self, request, handler):
         raise ValueError(f"no {self.sly_data['pin']}")
+
+
+class Marked(AgentState):
+    mark: str
+
+
+class Outside(AgentMiddleware):
+    outside_graph = True
+    state_schema = Marked
+
+    async def abefore_agent(self, state, runtime):
+        return {"mark": "lost"}
 
 
 @before_model
@@ -428,6 +440,10 @@ async def test_a_jump_can_answer_without_the_model(guarded, endpoint, play):
 async def test_a_jump_without_an_answer_does_not_repeat_the_last_one(guarded, play):
     context = {"messages": [{"role": "user", "text": "a"}, {"role": "assistant", "text": "b"}]}
     assert (await play(await guarded("Stop"), chat_context=context)).last.code == Code.BLOCKED
+
+
+async def test_an_update_outside_the_graph_is_not_lost_in_silence(guarded, play):
+    assert "can change only messages, and not mark" in (await play(await guarded("Outside"))).last.message
 
 
 async def test_an_undeclared_jump_is_not_ignored(guarded, endpoint, play):

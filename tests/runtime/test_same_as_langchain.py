@@ -31,7 +31,7 @@ class State(AgentState):
 
 def note(where, state):
     messages = [(each.type, each.text) for each in state["messages"]]
-    log.append((where, messages, state.get("marks"), state.get("last"), state.get("peak")))
+    log.append((where, messages, state.get("marks", []), state.get("last"), state.get("peak")))
 
 
 def node_hook(where, action):
@@ -77,10 +77,11 @@ def tool_wrapper(where, action):
     return hook
 
 
-def make(name, hooks):
+def make(name, hooks, outside_graph):
     makers = {"wrap_model_call": model_wrapper, "wrap_tool_call": tool_wrapper}
     methods = {f"a{hook}": makers.get(hook, node_hook)(f"{name}.{hook}", do) for hook, do in hooks.items()}
-    globals()[name] = type(name, (AgentMiddleware,), {"state_schema": State, **methods})
+    declared = {"state_schema": State, "outside_graph": outside_graph}
+    globals()[name] = type(name, (AgentMiddleware,), declared | methods)
 
 
 @tool
@@ -106,9 +107,9 @@ ACTIONS = {
 }
 
 
-def random_list(rng):
+def random_list(rng, only=None):
     lists = [
-        {hook: rng.choice(actions) for hook, actions in ACTIONS.items() if rng.random() < 0.6}
+        {hook: rng.choice(only or actions) for hook, actions in ACTIONS.items() if rng.random() < 0.6}
         for _ in range(rng.randint(1, 5))
     ]
     # LangChain's first before_model node cannot jump to itself.
@@ -118,10 +119,11 @@ def random_list(rng):
     return lists
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(80))
 async def test_hooks_see_and_do_the_same(load, seed):
-    lists = random_list(random.Random(seed))
-    made = "".join(f"make('M{index}', {hooks})\n" for index, hooks in enumerate(lists))
+    outside_graph = seed >= 60
+    lists = random_list(random.Random(seed), ["pass", "rewrite", "remove"] if outside_graph else None)
+    made = "".join(f"make('M{index}', {hooks}, {outside_graph})\n" for index, hooks in enumerate(lists))
     spec = {
         "llm_config": {"class": "neuro_net.testing.ScriptedModel", "script": "randoms.script"},
         "agents": [

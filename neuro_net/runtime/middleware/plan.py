@@ -31,6 +31,7 @@ class Hook:
     """A node hook's parameters after `state`."""
     jumps: tuple[str, ...]
     pauses: bool
+    outside_graph: bool
 
     @classmethod
     def of(cls, kind: type, name: str) -> Self | None:
@@ -48,7 +49,8 @@ class Hook:
         forms = (getattr(kind, name), getattr(kind, f"a{name}"))
         jumps = next((each.__can_jump_to__ for each in forms if hasattr(each, "__can_jump_to__")), ())
         pauses = hasattr(inspect.getmodule(owner), "interrupt")
-        return cls(method, inspect.iscoroutinefunction(function), tuple(takes), tuple(jumps), pauses)
+        is_async, outside = inspect.iscoroutinefunction(function), vars(owner).get("outside_graph", False)
+        return cls(method, is_async, tuple(takes), tuple(jumps), pauses, outside and not jumps)
 
 
 @dataclass(frozen=True, slots=True, eq=False)

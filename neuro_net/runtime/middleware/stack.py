@@ -32,11 +32,21 @@ _PLAIN_STATE = vars(AgentMiddleware)["state_schema"]
 class Stack:
     def __init__(self, *scopes: Sequence[Plan], checkpointer: Recipe | None = None) -> None:
         self.plans = [plan for scope in scopes for plan in scope]
-        self.steps = steps_of(self.plans)
+        steps = steps_of(self.plans)
+        # A node costs more than most hooks do. A user's checkpointer holds messages that only a node sees.
+        self.outside = (
+            {} if checkpointer else {each.hook: each for each in steps if self._needs_no_node(each)}
+        )
+        self.steps = tuple(each for each in steps if each.hook not in self.outside)
         self.layout = f"{[plan.spec.class_path for plan in self.plans]} {self.steps}"
         self._checkpointer = checkpointer
         self._saver = checkpointer.build({}) if checkpointer and not checkpointer.needs else None
         self._scopes = [depth for depth, scope in enumerate(scopes) for _ in scope]
+
+    def _needs_no_node(self, step: Step) -> bool:
+        hooks = [plan.hooks[step.hook] for plan in self.plans if step.hook in plan.hooks]
+        is_whole = step.hook in ("before_agent", "after_agent") and len(step.layers) == len(hooks)
+        return is_whole and all(each.outside_graph for each in hooks)
 
     def open(self, frame: Frame, closing: AsyncExitStack) -> list[Layer]:
         """Make this call's instances. `closing` closes them, innermost first."""
