@@ -18,7 +18,7 @@ import pyparsing as pp
 from pyhocon import config_parser  # type: ignore[import-untyped]
 
 from neuro_net.config import syntax
-from neuro_net.config.limits import Budget, check_depth
+from neuro_net.config.limits import MAX_VALUES, check_depth, too_many_values
 from neuro_net.config.source import Source
 from neuro_net.config.syntax import Array, Include, Joined, Member, Node, Object, Reference, Scalar
 
@@ -30,6 +30,7 @@ _SCALAR = re.compile(
 )
 _KEY = re.compile(rf'(?:{_QUOTED}|[^\s"\[\]{{}}#,=$\\:+^`?!@*&\x00-\x1f]++|[ \t]++)++')
 _BLANK = re.compile(r"(?:[ \t\n,]++|(?:#|//)[^\n]*+)*+")
+_REST_OF_COMMENTS = r"[^\n]*+(?:\n++[ \t]*+(?:#|//)[^\n]*+)*+"
 _INCLUDE = "(?i:include)"
 _PLAIN_MEMBER = re.compile(
     rf"(?!{_INCLUDE})(?P<key>{_KEY.pattern})[:=][ \t]*+(?!//|{_INCLUDE})(?P<value>(?>{_SCALAR.pattern}))"
@@ -37,7 +38,12 @@ _PLAIN_MEMBER = re.compile(
 )
 _PLAIN_KEY = re.compile(r'("?)(\w++)\1 ?')
 _KEY_PART = re.compile(rf'{_QUOTED}|\.|[^."]+')
-_SEPARATORS = re.compile(rf'"""(?s:.*?)(?:"""|\Z)|{_QUOTED}?|#.*|(,\s*|\n\s*)')
+# What is not closed runs to the end of its line or of the file, so that no text is scanned twice.
+_CLOSED_PIECE = rf'"""(?s:.*?)(?:"""(?!")|\Z)|{_QUOTED}?|\$\{{[^}}\n]*+'
+_WRITTEN_VALUE = re.compile(
+    rf'{_BLANK.pattern}(?P<value>[\[{{]|(?:{_CLOSED_PIECE}|(?P<bare>[^\n"\[\]{{}}#,=:$]++))'
+    rf"(?P<member>[ \t]*+(?:\{{|[:=]\s*+(?:[\[{{]|{_CLOSED_PIECE}|{_UNQUOTED})?))?)?"
+)
 _LOOKS_LIKE_KEY = re.compile(r":|[\w.-]+[ \t]*:(?:\s|$)")
 _HOLDS_KEY = re.compile(r"[ \t]([^\W\d][\w.-]*+)[ \t]*+:(?!//)")
 _ESCAPE = re.compile(r"\\u[0-9a-fA-F]{4}|\\.")
@@ -54,7 +60,6 @@ class _Text(str):
         self.json = file.suffix.lower() == ".json"
         self.line_starts = [0, *(match.end() for match in re.finditer("\n", self))]
         self.depth = 0
-        self.budget = Budget()
 
     def place(self, offset: int) -> Source:
         return Source(self.file, bisect_right(self.line_starts, min(offset, len(self) - 1)) or 1)
@@ -93,7 +98,6 @@ class _Text(str):
 
 
 def _scalar(match: re.Match[str], text: _Text, source: Source) -> Scalar:
-    text.budget.spend(source, values=1)
     if match["raw"] is not None:
         return Scalar(source, match["raw"], match["raw"], quoted=True)
     if match["quoted"]:
@@ -201,7 +205,6 @@ class _Brackets(pp.TokenConverter):
         source = instring.place(loc)
         instring.depth += 1
         check_depth(instring.depth, source)
-        instring.budget.spend(source, values=1)
         end, tokens = self.expr._parse(instring, loc, do_actions)
         instring.depth -= 1
         end = self.preParse(instring, end)
@@ -272,9 +275,7 @@ def _build_grammar() -> pp.ParserElement:
         # pyhocon tries durations before its other scalars, and quoted keys before its other keys.
         "get_period_expr": lambda: _Token(_SCALAR, _scalar),
         "QuotedString": lambda *_, **__: _Token(_KEY, _key),
-        "SkipTo": lambda _: pp.Regex(
-            r"[^\n]*+(?:\n++[ \t]*+(?:#|//)[^\n]*+)*+"
-        ),  # A block of comments at once.
+        "SkipTo": lambda _: pp.Regex(_REST_OF_COMMENTS),
         "ConfigSubstitution": _reference,
         "ConcatenatedValueParser": _Value,
         "ListParser": _Array,
@@ -303,11 +304,21 @@ _GRAMMAR = _build_grammar()
 _LOCK = Lock()  # pyparsing prepares its elements on first use, and promises nothing across threads.
 
 
+def _check_count(text: _Text) -> None:
+    """The grammar would take many seconds to reach the value that is one too many."""
+    count = 0 if text.startswith(("{", "["), _BLANK.match(text).end()) else 1  # type: ignore[union-attr]
+    for match in _WRITTEN_VALUE.finditer(text):
+        if match["value"]:
+            count += 1 + (match["bare"].count(".") if match["bare"] and match["member"] else 0)
+            if count > MAX_VALUES:
+                raise too_many_values(text.place(match.start("value")))
+
+
 def parse_hocon(content: str, file: Path) -> Node:
     text = _Text(content)
     text.begin(file)
-    # The grammar is slow, so a file with far too many values is refused on a rough count.
-    Budget().spend(Source(file, 1), values=sum(1 for match in _SEPARATORS.finditer(content) if match[1]))
+    if len(content) > MAX_VALUES:
+        _check_count(text)
     try:
         with _LOCK:
             node: Node = _GRAMMAR.parse_string(text, parse_all=True)[0]

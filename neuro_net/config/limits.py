@@ -3,6 +3,7 @@
 from typing import Any
 
 from neuro_net.config.source import Source
+from neuro_net.errors import ConfigError
 
 MAX_FILE_BYTES = 4 * 2**20
 MAX_DEPTH = 24  # pyhocon's grammar spends some thirty Python frames on each level.
@@ -13,6 +14,10 @@ MAX_CHARACTERS = 32 * 2**20
 def check_depth(depth: int, source: Source) -> None:
     if depth > MAX_DEPTH:
         raise source.error(f"this value nests deeper than {MAX_DEPTH} levels, or contains itself")
+
+
+def too_many_values(source: Source) -> ConfigError:
+    return source.error(f"the configuration expands to more than {MAX_VALUES:,} values")
 
 
 class Budget:
@@ -26,7 +31,7 @@ class Budget:
         self._values += values
         self._characters += characters
         if self._values > MAX_VALUES:
-            raise source.error(f"the configuration expands to more than {MAX_VALUES:,} values")
+            raise too_many_values(source)
         if self._characters > MAX_CHARACTERS:
             raise source.error(f"the configuration expands to more than {MAX_CHARACTERS:,} characters")
 

@@ -129,7 +129,7 @@ class Resolver:
                 return self._join([self._evaluate(piece, chain) for piece in node.pieces], node.source)
 
     def _items(self, node: Array, chain: Chain) -> Iterator[_Slot]:
-        self._work.spend(node.source, values=len(node.items) + 1)
+        self._work.spend(node.source, values=len(node.items))
         for written in node.items:
             for item, via in (
                 self._follow(written, chain) if isinstance(written, Include) else [(written, chain)]

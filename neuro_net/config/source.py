@@ -1,7 +1,7 @@
 """Where a value was written, so that any layer can report a problem with its file and line."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -36,11 +36,11 @@ class Source:
         return place
 
     def about(self, subject: str) -> "Source":
-        return replace(self, subject=subject)
+        return Source(self.file, self.line, self.inner, subject)
 
     def holding(self, inner: Mapping[Any, "Source"]) -> "Source":
         """This source, with other places for some of the values inside it."""
-        return replace(self, inner={**self.inner, **inner})
+        return Source(self.file, self.line, {**self.inner, **inner}, self.subject)
 
     def problem(self, message: str, *, warning: bool = False) -> Problem:
         return Problem(

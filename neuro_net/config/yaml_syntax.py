@@ -1,12 +1,13 @@
 """Reads YAML text. Unquoted scalars mean what they do in HOCON, so `no` and `12:30` stay text."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from neuro_net.config.limits import Budget, check_depth
+from neuro_net.config.limits import MAX_VALUES, Budget, check_depth, too_many_values
 from neuro_net.config.source import Source
 from neuro_net.config.syntax import (
     Array,
@@ -23,6 +24,9 @@ _ODD_SPACE = re.compile(r"(?:^-|^[\w.-]+:)[^\S \t\n]")
 
 
 def parse_yaml(content: str, file: Path) -> Node:
+    if len(content) > MAX_VALUES:
+        with suppress(yaml.YAMLError):  # The reader has the last word.
+            _check_count(content, file)
     try:
         return _Reader(content, file).document()
     except yaml.MarkedYAMLError as error:
@@ -30,6 +34,24 @@ def parse_yaml(content: str, file: Path) -> Node:
         raise Source(file, line).error(", ".join(filter(None, (error.context, error.problem)))) from None
     except yaml.reader.ReaderError as error:
         raise Source(file, content.count("\n", 0, error.position) + 1).error(error.reason) from None
+
+
+def _check_count(content: str, file: Path) -> None:
+    """libyaml counts many times faster than the reader's parser, but it refuses some files that are sound."""
+    count, weights = 0.0, [1.0]
+    for event in yaml.parse(content, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
+        if isinstance(event, yaml.CollectionEndEvent):
+            weights.pop()
+        elif isinstance(event, yaml.NodeEvent):
+            if (count := count + weights[-1]) > MAX_VALUES:
+                raise too_many_values(_place(event, file))
+            if isinstance(event, yaml.CollectionStartEvent):
+                check_depth(len(weights), _place(event, file))
+                weights.append(0.5 if isinstance(event, yaml.MappingStartEvent) else 1)  # Half are keys.
+
+
+def _place(event: Any, file: Path) -> Source:
+    return Source(file, event.start_mark.line + 1)
 
 
 class _Reader:
@@ -49,16 +71,12 @@ class _Reader:
                 if isinstance(node, Scalar) and node.value is None:
                     continue
                 if root is not None:
-                    raise self._place(event).error("a file holds one YAML document")
+                    raise _place(event, self._file).error("a file holds one YAML document")
                 root = node
         return root or Object(Source(self._file, 1), ())
 
-    def _place(self, event: Any) -> Source:
-        return Source(self._file, event.start_mark.line + 1)
-
     def _node(self, event: Any, depth: int) -> Node:
-        source = self._place(event)
-        self._budget.spend(source, values=1)
+        source = _place(event, self._file)
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
                 raise source.error(f"the alias *{event.anchor} has no finished anchor before it")

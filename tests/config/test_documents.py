@@ -167,6 +167,35 @@ def test_expansion_is_bounded(read, monkeypatch, suffix, first, step):
     assert "expands to more than" in refusal(read, text, suffix).message
 
 
+def numbered(line, count):
+    return "".join(line % number for number in range(count))
+
+
+@pytest.mark.parametrize(
+    ("suffix", "text"),
+    [
+        (".hocon", "a = [" + "1," * 98 + "]"),
+        (".hocon", "a = [\n" + "# one, two\n{ b = http://x/y }\n" * 49 + "]"),
+        (".hocon", numbered('k%d.b.c = "[,]"\n', 33)),
+        (".hocon", "a = [" + "[[]]," * 49 + "]"),
+        (".hocon", 'a = """{,\n"""\n' + numbered("k%d { b: ${a} }\n", 49)),
+        (".json", '{"a": [' + '{"b":\n1},' * 49 + "]}"),
+        (".yaml", "a:\n" + "- b: 1\n" * 49),
+        (".yaml", "a: [" + "[x]," * 49 + "]"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_values_are_counted_exactly_before_a_file_is_parsed(read, monkeypatch, suffix, text):
+    def limit(count):
+        for module in ("limits", "hocon", "yaml_syntax"):
+            monkeypatch.setattr(f"neuro_net.config.{module}.MAX_VALUES", count)
+
+    limit(100)
+    assert read(text, suffix).data
+    limit(99)
+    assert "more than 99 values" in refusal(read, text + "\n] a slip for the parser", suffix).message
+
+
 def test_size_and_chains_are_bounded(read):
     assert "larger than" in refusal(read, "#" * (MAX_FILE_BYTES + 1)).message
     assert "250,000 values" in refusal(read, "a = [" + "1," * 300_000 + "]").message
