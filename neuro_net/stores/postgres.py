@@ -39,7 +39,11 @@ _SECURITY = [
     f"CREATE POLICY expired_rows ON {tables.records.name} USING ({_EXPIRED_ROWS}) WITH CHECK (false)",
 ]
 # Every setting ends with its transaction, so none reaches the next user of a pooled connection.
-_BEGIN = sql.SQL("BEGIN ISOLATION LEVEL READ COMMITTED; SELECT set_config({}, {}, true);")
+# An index gives each statement its order. The planner takes the policy to hide nearly every row, and so
+# would rather read and sort a whole listing for each page.
+_BEGIN = sql.SQL(
+    "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL enable_sort = off; SELECT set_config({}, {}, true);"
+)
 _WRITING = sql.SQL(
     "SET LOCAL statement_timeout = {0}; SET LOCAL idle_in_transaction_session_timeout = {0};"
     "SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off';"

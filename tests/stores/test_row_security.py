@@ -1,17 +1,20 @@
 import re
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from neuro_net.errors import ConfigError
 from neuro_net.stores import Key, Put
+from neuro_net.stores.layout import shelf
+from neuro_net.stores.tables import statements
 
 psycopg = pytest.importorskip("psycopg")
 
 from sqlalchemy import create_engine, text  # noqa: E402
 from sqlalchemy.exc import ProgrammingError  # noqa: E402
 
-from neuro_net.stores.postgres import async_tenant_connection, tenant_connection  # noqa: E402
+from neuro_net.stores.postgres import PostgresLink, async_tenant_connection, tenant_connection  # noqa: E402
 
 TENANTS = ["acme", "o'%\0é", "", "%"]
 ITEMS = text("SELECT item FROM orders")
@@ -43,6 +46,23 @@ async def test_a_query_that_forgets_the_tenant_sees_only_its_own(url, connect):
             assert (await connection.scalars(ITEMS)).all() == [ascii(tenant)]
     with psycopg.connect(url) as owner:
         assert owner.execute(everything).fetchall() == []
+
+
+async def test_the_policy_does_not_make_a_page_sort_the_whole_listing(postgres_server, connect):
+    url = postgres_server.new_url()
+    store = await connect(url)
+    await store.write(*(Put(Key("acme", "kind", str(number)), bytes(500)) for number in range(2000)))
+    first = {
+        "shelf": shelf("acme", "kind"),
+        "stamp": 2**62,
+        "address": b"",
+        "now": 0,
+        "count": 101,
+        "skip": 0,
+    }
+    with closing(PostgresLink(url)) as link, link.transaction("acme"):
+        plan = str(link.cursor.execute(f"EXPLAIN {statements(link.dialect).by_kind}", first).fetchall())
+    assert "Index Scan Backward" in plan
 
 
 def test_a_row_cannot_be_given_to_another_tenant(url):
