@@ -114,44 +114,47 @@ class Indexer:
     def _update(self, index: Index, held: dict[str, str], scan: Scan) -> None:
         changed = [name for name, version in scan.versions.items() if held.get(name) != version]
         started = committed = self._reported_at = time.monotonic()
-        count, done = 0, 0
+        count, batch = 0, list[Passage]()
         with index.writing() as writer:
             for name, _ in held.items() - scan.versions.items():
                 writer.remove(name)
             writer.commit()  # Text that is gone must not outlive a failure of the embeddings.
-            for names, passages in self._groups(changed, scan):
-                for start in range(0, len(passages), BATCH):
-                    self._report(f"{done} of {len(changed)} files, {count + start} passages")
-                    self._add(writer, passages[start : start + BATCH])
-                for name in names:
-                    writer.mark(name, scan.versions[name])
-                count, done = count + len(passages), done + len(names)
+            for done, name in enumerate(changed):
+                key, files = (name, scan.versions[name]), f"{done} of {len(changed)} files"
+                self._report(f"{files}, {count} passages")
+                for passage in self._passages(key, scan.paths[name]):
+                    batch.append(passage)
+                    count += 1
+                    if len(batch) == BATCH:
+                        self._add(writer, batch)
+                        self._report(f"{files}, {count} passages")
+                if key in self._unreadable:  # It may have failed half way.
+                    batch = [each for each in batch if each.source != name]
+                    writer.remove(name)
+                else:
+                    writer.mark(*key)
                 if time.monotonic() - committed > COMMIT_SECONDS:  # An interrupted run goes on from here.
+                    self._add(writer, batch)
                     writer.commit()
                     committed = time.monotonic()
+            self._add(writer, batch)
         seconds = time.monotonic() - started
-        log.info("indexed %s: %d files, %d passages, in %.1f s", self._folder.path, done, count, seconds)
+        log.info(
+            "indexed %s: %d files, %d passages, in %.1f s", self._folder.path, len(changed), count, seconds
+        )
 
-    def _add(self, writer: Writer, passages: list[Passage]) -> None:
-        vectors = self.embedder.passages([each.searched for each in passages]) if self.embedder else None
-        writer.add(passages, vectors)
+    def _passages(self, key: tuple[str, str], path: Path) -> Iterator[Passage]:
+        try:
+            if key not in self._unreadable:
+                yield from self._reader.passages(key[0], path.read_bytes())
+        except Exception as error:
+            self._unreadable[key] = reason(error)
 
-    def _groups(self, changed: list[str], scan: Scan) -> Iterator[tuple[list[str], list[Passage]]]:
-        """Whole files, enough of them to fill a call to the embeddings."""
-        names: list[str] = []
-        passages: list[Passage] = []
-        for name in changed:
-            if (key := (name, scan.versions[name])) in self._unreadable:
-                continue
-            try:
-                passages += self._reader.passages(name, scan.paths[name].read_bytes())
-                names.append(name)
-            except Exception as error:
-                self._unreadable[key] = reason(error)
-            if len(passages) >= BATCH:
-                yield names, passages
-                names, passages = [], []
-        yield names, passages
+    def _add(self, writer: Writer, batch: list[Passage]) -> None:
+        """It empties the batch."""
+        vectors = self.embedder.passages([each.searched for each in batch]) if self.embedder else None
+        writer.add(batch, vectors)
+        batch.clear()
 
     def _report(self, progress: str) -> None:
         if self.stopping.is_set():

@@ -26,7 +26,7 @@ from .folder import Folder
 from .indexer import Indexer
 from .readers import FORMATS, Reader
 
-INDEX_FORMAT = 1
+INDEX_FORMAT = 2
 """Raise it when the same file would give other passages or terms."""
 
 # Every agent that lists the same documents searches one index, which also outlives a reload.

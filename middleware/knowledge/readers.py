@@ -1,7 +1,6 @@
 """Turns a file into passages, each with its place in the file."""
 
 import csv
-import io
 import re
 import threading
 import unicodedata
@@ -9,19 +8,26 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import islice, zip_longest
+from itertools import chain, islice, pairwise, zip_longest
 from pathlib import PurePath
 from statistics import multimode
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..retrieval import Passage
 
 # The libraries are imported where they are used, since most starts of a server read no file.
 
+MAX_TAGS = 1_000_000
+"""In an HTML file, whose whole tree must be in memory."""
+
+# The splitter and the Markdown parser need some twenty times their input, so they get it in windows.
+_WINDOW_CHARACTERS = 2**20
+_WINDOW_LINES = 10_000
 _HEADING_CHARACTERS = 120
 _SAMPLE_ROWS = 200
 _FRONT_MATTER = re.compile(r"---\n[\w-]+:.*?\n---(?=\n|$)", re.DOTALL)
 _DECLARED_DELIMITER = re.compile(r'"?sep=(.)"?\n')
+_LINE = re.compile(r".*\n|.+")
 _pdfium = threading.Lock()  # It is not safe in two threads at once.
 
 warnings.filterwarnings(
@@ -47,7 +53,7 @@ class Reader:
     passage_size: int
     encoding: str
 
-    def passages(self, name: str, data: bytes) -> list[Passage]:
+    def passages(self, name: str, data: bytes) -> Iterator[Passage]:
         from langchain_text_splitters import RecursiveCharacterTextSplitter
 
         splitter = RecursiveCharacterTextSplitter(
@@ -56,16 +62,25 @@ class Reader:
             chunk_size=self.passage_size,
             chunk_overlap=0,
         )
-        path, passages = PurePath(name), []
+        path = PurePath(name)
         for part in FORMATS[path.suffix.lower()](data, self.encoding):
             line, done = part.line, 0
-            for text in splitter.split_text(part.text):
+            for text in chain.from_iterable(map(splitter.split_text, _windows(part.text))):
                 start = part.text.index(text, done)
                 line = line and line + part.text.count("\n", done, start)
                 last = line and line + text.count("\n")
-                passages.append(Passage(name, text, _place(part, line, last), f"{path.stem} {part.heading}"))
+                yield Passage(name, text, _place(part, line, last), f"{path.stem} {part.heading}")
                 line, done = last, start + len(text)
-        return passages
+
+
+def _windows(text: str) -> Iterator[str]:
+    start = 0
+    while (end := start + _WINDOW_CHARACTERS) < len(text):
+        gaps = (text.rfind(each, end - _WINDOW_CHARACTERS // 2, end) for each in ("\n\n", "\n", " "))
+        end = next((at for at in gaps if at >= 0), end)
+        yield text[start:end]
+        start = end
+    yield text[start:]
 
 
 def _place(part: Part, first: int | None, last: int | None) -> str:
@@ -99,30 +114,48 @@ def _markdown(data: bytes, encoding: str) -> Iterator[Part]:
 
 
 def _sections(text: str) -> Iterator[Part]:
+    lines, matter = text.split("\n"), _FRONT_MATTER.match(text)
+    above: dict[str, str] = {}
+    start = body = 0
+    # The last line of front matter would make a heading of it.
+    for heading in _headings(lines, matter[0].count("\n") + 1 if matter else 0):
+        # A heading with nothing but a subheading under it joins that one's section.
+        if any(map(str.strip, lines[body : heading.start])) or heading.tag <= max(above, default=""):
+            yield Part("\n".join(lines[start : heading.start]), start + 1, " > ".join(above.values()))
+            start = heading.start
+        above = {tag: title for tag, title in above.items() if tag < heading.tag}
+        above[heading.tag], body = " ".join(heading.title.split())[:_HEADING_CHARACTERS], heading.end
+    yield Part("\n".join(lines[start:]), start + 1, " > ".join(above.values()))
+
+
+class _Heading(NamedTuple):
+    tag: str
+    title: str
+    start: int
+    end: int
+
+
+def _headings(lines: list[str], first: int) -> Iterator[_Heading]:
     from markdown_it import MarkdownIt
 
-    lines = text.split("\n")
-    if matter := _FRONT_MATTER.match(text):  # Its last line would make a heading of it.
-        text = "\n" * matter[0].count("\n") + text[matter.end() :]
-    tokens = MarkdownIt().disable("inline").parse(text)
-    headings: dict[str, str] = {}
-    start = body = 0
-    for at, token in enumerate(tokens):
-        if token.type == "heading_open" and token.map:
-            # A heading with nothing but a subheading under it joins that one's section.
-            if any(map(str.strip, lines[body : token.map[0]])) or token.tag <= max(headings, default=""):
-                yield Part("\n".join(lines[start : token.map[0]]), start + 1, " > ".join(headings.values()))
-                start = token.map[0]
-            headings = {tag: title for tag, title in headings.items() if tag < token.tag}
-            headings[token.tag] = " ".join(tokens[at + 1].content.split())[:_HEADING_CHARACTERS]
-            body = token.map[1]
-    yield Part("\n".join(lines[start:]), start + 1, " > ".join(headings.values()))
+    parser = MarkdownIt().disable("inline")
+    while first < len(lines):
+        tokens: list[Any] = parser.parse("\n".join(lines[first : first + _WINDOW_LINES]))
+        done = _WINDOW_LINES
+        if first + done < len(lines):  # Its last block may go on, so the next window begins there.
+            done = max((each.map[0] for each in tokens if each.map and not each.level), default=0) or done
+        for token, title in pairwise(tokens):
+            if token.type == "heading_open" and token.map[0] < done:
+                yield _Heading(token.tag, title.content, first + token.map[0], first + token.map[1])
+        first += done
 
 
 def _html(data: bytes, encoding: str) -> Iterator[Part]:
     from bs4 import BeautifulSoup
     from markdownify import MarkdownConverter
 
+    if data.count(b"<") > MAX_TAGS:
+        raise UnreadableError(f"it has more than {MAX_TAGS:,} tags")
     page = BeautifulSoup(_decoded(data, encoding, is_html=True), "html.parser")
     for unseen in page(["script", "style", "template", "svg", "nav"]):
         unseen.decompose()
@@ -144,12 +177,13 @@ def _table(data: bytes, encoding: str) -> Iterator[Part]:
     if declared := _DECLARED_DELIMITER.match(text):
         text = text[declared.end() - 1 :]
     delimiter = declared[1] if declared else max("\t;,|", key=lambda each: _regularity(text, each))
-    rows = list(_rows(text, delimiter))
-    first = _header([cells for _, cells in rows[:_SAMPLE_ROWS]])
-    for at, (line, cells) in enumerate(rows):
-        names = rows[first][1] if at > first else []
+    rows = _rows(text, delimiter)
+    sample = list(islice(rows, _SAMPLE_ROWS))
+    first = _header([cells for _, cells in sample])
+    for at, (line, cells) in enumerate(chain(sample, rows)):
+        names = sample[first][1] if at > first else []
         pairs = (f"{name}: {cell}" if name else cell for name, cell in zip_longest(names, cells) if cell)
-        if at != first or len(rows) == first + 1:
+        if at != first or len(sample) == first + 1:
             yield Part(" | ".join(pairs), line)
 
 
@@ -162,11 +196,15 @@ def _header(rows: list[list[str]]) -> int:
 
 
 def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    reader, line = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True), 1
-    for row in reader:
-        if any(cells := [" ".join(cell.split()) for cell in row]):
-            yield line, cells
-        line = reader.line_num + 1
+    lines = (each[0] for each in _LINE.finditer(text))
+    reader, line = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 1
+    try:
+        for row in reader:
+            if any(cells := [" ".join(cell.split()) for cell in row]):
+                yield line, cells
+            line = reader.line_num + 1
+    except csv.Error:  # It is not strict, and has no other complaint about tidied text.
+        raise UnreadableError(f"a cell has more than {csv.field_size_limit():,} characters") from None
 
 
 def _regularity(text: str, delimiter: str) -> tuple[int, int]:

@@ -2,6 +2,7 @@ import asyncio
 import json
 import logging
 import os
+import random
 import shutil
 import subprocess
 import sys
@@ -11,7 +12,7 @@ import pytest
 
 from neuro_net import ConfigError, Network
 from neuro_net.events import Progress
-from neuro_net.middleware.knowledge import bases, indexer
+from neuro_net.middleware.knowledge import bases, indexer, readers
 from neuro_net.registries import middleware_examples
 from neuro_net.testing import Call
 
@@ -180,6 +181,40 @@ async def test_an_unreadable_file_is_named_and_skipped(load, project, search, ca
         f"docs/{each}" for each in ("bad.pdf", "gone.md", "nul.txt", "old.docx", "out.md", "pipe.txt")
     ]
     assert "docs/bad.pdf" in (await search(network, "pears"))["note"]
+
+
+async def test_a_file_past_a_limit_is_skipped_whole_and_the_limit_named(load, project, search, caplog):
+    broken_late = "fruit,price\n" + "plums,1\n" * 500 + "x" * 200_000
+    project.write(
+        {"docs/big.txt": "plums", "docs/page.html": "plums" + "<b>" * 1_000_001, "docs/late.csv": broken_late}
+    )
+    os.truncate(project.root / "docs/big.txt", 128 * 2**20 + 1)
+    assert not texts(await search(await load(desk()), "plums"))
+    assert [each for each in caplog.messages if "skipped" in each] == [
+        "docs/big.txt is skipped: it is larger than 128 MiB",
+        "docs/late.csv is skipped: a cell has more than 131,072 characters",
+        "docs/page.html is skipped: it has more than 1,000,000 tags",
+    ]
+
+
+def test_reading_in_windows_loses_no_text_and_no_heading(monkeypatch):
+    blocks = [
+        "# One",
+        "## Two",
+        "Three\n---",
+        "```\n# code\n\n# more\n```",
+        "- a\n\n  b",
+        "word " * 90,
+        "x" * 700,
+    ]
+    text = "\n\n".join(random.Random(0).choices(blocks, k=300))
+    whole = list(readers.FORMATS[".md"](text.encode(), "ascii"))
+    monkeypatch.setattr(readers, "_WINDOW_CHARACTERS", 400)
+    for lines in range(8, 20):
+        monkeypatch.setattr(readers, "_WINDOW_LINES", lines)
+        assert list(readers.FORMATS[".md"](text.encode(), "ascii")) == whole
+    passages = readers.Reader(100, "ascii").passages("a.md", text.encode())
+    assert "".join("".join(each.text for each in passages).split()) == "".join(text.split())
 
 
 async def test_a_long_run_shows_progress(load, endpoint, caplog, monkeypatch):
