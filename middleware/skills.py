@@ -31,7 +31,10 @@ class Skill(NamedTuple):
         content = self.read(FILE)
         matter = _FRONT_MATTER.match(content)
         body = content[matter.end() if matter else 0 :].strip()
-        files = "".join(f"\n- {path}" for path in islice(self._resources(), MAX_LISTED))
+        paths = list(islice(self._resources(), MAX_LISTED + 1))
+        files = "".join(f"\n- {path}" for path in paths[:MAX_LISTED])
+        if paths[MAX_LISTED:]:
+            files += f"\nOnly the first {MAX_LISTED} are listed. It can open the others too."
         return f"{body}\n\nFiles that read_skill_resource can open:{files}" if files else body
 
     def read(self, path: str) -> str:
@@ -125,6 +128,12 @@ def _text_of(file: Path) -> str:
         return file.read_text(encoding="utf-8-sig")
     except UnicodeError:
         raise ValueError("it is not UTF-8 text") from None
+    except OSError as error:
+        raise ValueError(error.strerror) from None
+
+
+def _is_name(name: str) -> bool:
+    return bool(_NAME.fullmatch(name)) and name == name.lower()
 
 
 def _parse(folder: Path) -> Skill:
@@ -143,9 +152,7 @@ def _parse(folder: Path) -> Skill:
             fields[name] = " ".join(value.value.split()) if isinstance(value, yaml.ScalarNode) else ""
             if not 0 < len(fields[name]) <= limit:
                 raise ValueError(f"it needs a `{name}` of 1 to {limit} characters")
-            if name == "name" and not (
-                _NAME.fullmatch(fields[name]) and fields[name] == fields[name].lower()
-            ):
+            if name == "name" and not _is_name(fields[name]):
                 raise ValueError("a name is lowercase letters and digits, with single hyphens between them")
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1

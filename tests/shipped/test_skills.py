@@ -76,6 +76,18 @@ async def test_a_file_that_a_model_cannot_read_is_refused(load, endpoint, projec
     assert "not UTF-8 text" in logo
 
 
+@pytest.mark.parametrize("count", [200, 201])
+async def test_a_list_of_files_says_when_it_is_cut(load, endpoint, count):
+    files = {"tea/SKILL.md": TEA} | {
+        f"tea/{at:03}.txt": "x" * 2**18 if at == count else "" for at in range(1, count + 1)
+    }
+    last = Call("read_skill_resource", {"name": "tea", "path": f"{count}.txt"})
+    body, read = await results(
+        await load(desk("tea"), files), endpoint, Call("load_skill", {"name": "tea"}), last
+    )
+    assert (body.count("\n- "), "Only the first 200" in body, len(read)) == (200, count > 200, 2**18)
+
+
 async def test_a_skill_saved_on_windows(load, endpoint, project):
     project.write({"tea/SKILL.md": ""})
     text = "\ufeff\n--- \nname: tea\nlicense: MIT\ndescription: >\n  Brews\n  thé.\n---\nSteep.\n"
