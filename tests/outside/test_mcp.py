@@ -18,6 +18,8 @@ from neuro_net.testing import Call
 
 SHELF = Path(__file__).with_name("shelf.py")
 shelf = SimpleNamespace(**runpy.run_path(str(SHELF)))
+TINY = SHELF.with_name("tiny.py")
+tiny = SimpleNamespace(**runpy.run_path(str(TINY)))
 PUT, TAKE, WHOAMI = Call("put", {"item": "plum"}), Call("take"), Call("whoami")
 
 
@@ -240,6 +242,49 @@ async def test_connections_in_use_are_bounded_and_freed_by_a_cancelled_turn(
 async def test_a_result_is_bounded(http, load, use):
     network = await load(desk(http.url), max_message_bytes=5000)
     assert "error" in json.loads((await use(network, Call("say__echo_it", {"a": "b" * 6000})))[0])
+
+
+@pytest.mark.parametrize(("is_packed", "said"), [(False, "--max-message-bytes"), (True, "compressed")])
+async def test_a_plain_reply_is_bounded_while_it_is_read(site, load, use, is_packed, said):
+    async def answer(request):
+        asked = await request.json() if request.method == "POST" else {}
+        if asked.get("params", {}).get("arguments"):
+            encoding = {"content-encoding": "gzip"} if is_packed else {}
+            await (
+                endless := web.StreamResponse(headers={"content-type": "application/json", **encoding})
+            ).prepare(request)
+            for _ in range(100):
+                await endless.write(b" " * 1000)
+            await asyncio.Event().wait()
+        return web.json_response(tiny.reply(asked)) if "id" in asked else web.Response(status=202)
+
+    network = await load(desk(f"{await site(answer)}/mcp"), max_message_bytes=5000)
+    refused, after = await use(network, Call("pid", {"much": True}), Call("pid"))
+    assert (said in refused, after.isdigit()) == (True, True)
+
+
+async def test_64_processes_run_and_the_next_is_refused(load, endpoint):
+    full, results = asyncio.Event(), []
+
+    async def script(request):
+        if not request.results:
+            return Call("pid")
+        results.append(request.results[0])
+        if len(results) == 65:
+            full.set()
+        await full.wait()
+        return "done"
+
+    network, endpoint.script = await load(desk(program("-IS", str(TINY)))), script
+    await asyncio.wait_for(
+        asyncio.gather(*(network.chat("go", session_id=f"s{at}") for at in range(65))), 120
+    )
+    (refusal,) = (each for each in results if not each.isdigit())
+    assert "64 MCP processes are in use, which is the limit" in refusal
+    assert len(set(results)) == 65
+    await network.chat("go", session_id="another")
+    assert results[-1] not in results[:-1]
+    await until(lambda: sum(psutil.pid_exists(int(each)) for each in results if each.isdigit()) == 64)
 
 
 async def test_a_server_without_the_handshake_is_reached(http, site, load, use):

@@ -4,7 +4,6 @@ import asyncio
 import math
 from collections.abc import Sequence
 from contextlib import aclosing, suppress
-from copy import copy
 from dataclasses import asdict, replace
 
 from pydantic import TypeAdapter
@@ -15,7 +14,7 @@ from neuro_net.events import Approval, Error, Event, Final, Json, Message, Progr
 from neuro_net.runtime.approvals import Rejected, ask_person, pause
 from neuro_net.runtime.frame import Frame
 from neuro_net.runtime.mesh.contract import Address, Handback, Handover, Mesh, NotReached
-from neuro_net.runtime.outside.hops import onward_headers
+from neuro_net.runtime.outside.hops import MAX_AMOUNT, onward_headers, speaker_at
 from neuro_net.runtime.sly_data import allowed
 from neuro_net.runtime.tools.base import ToolFailure
 from neuro_net.runtime.tools.external import fenced, relays, result_text
@@ -105,12 +104,10 @@ class MeshCall:
             raise ToolFailure(f"{error}. The call may have run: check before repeating it.") from None
         self._take(peer, back)
         if isinstance(last, Error) and back.ends_turn:
-            failure = replace(last, message=f"{peer}: {last.message}").exception()
-            raise (
-                failure
-                if last.code in (Code.BLOCKED, Code.RATE_LIMITED)
-                else run.fail(last.code, str(failure))
-            )
+            message = f"{peer}: {last.message}"
+            if last.code in (Code.BLOCKED, Code.RATE_LIMITED):
+                raise replace(last, message=message).exception()
+            raise run.fail(last.code, message)
         return last
 
     def _result(self, peer: Address, last: Final | Error) -> str:
@@ -124,18 +121,13 @@ class MeshCall:
 
     def _keep(self, peer: Address, approvals: Sequence[Approval]) -> None:
         """Make the peer's approvals questions of this turn, and note how to send the answers back."""
-        known = {each.id: id for id, each in self._asked.items()}
-        asked = {
-            known.get(each.id) or ask_person(self._speaker(each), each.tool, each.args, each.prompt): asdict(
-                each
-            )
-            for each in approvals
-        }
-        self._frame.memo[PAUSED] = self._note | {
-            "peer": peer,
-            "asked": asked,
-            "counted": asdict(self._counted),
-        }
+        known, asked = {each.id: id for id, each in self._asked.items()}, {}
+        for each in approvals:
+            speaker = speaker_at(self._frame, each.origin, each.instances)
+            id = known.get(each.id) or ask_person(speaker, each.tool, each.args, each.prompt)
+            asked[id] = asdict(each)
+        kept = {"peer": peer, "asked": asked, "counted": asdict(self._counted)}
+        self._frame.memo[PAUSED] = self._note | kept
 
     def _budget(self) -> dict[str, float]:
         """The peer counts from the start of the call, so what it has used already is added back."""
@@ -159,33 +151,26 @@ class MeshCall:
         run.check_spending()
         variables = self._frame.variables
         changed = {name: value for name, value in back.variables.items() if not name.startswith("_")}
-        if changed and (variables.veiled or self._speaker(Progress()).veiled):
+        if changed and (variables.veiled or speaker_at(self._frame).veiled):
             variables.veiled.update(changed)
         variables.public.update(changed)
         for name in back.removed:
             variables.public.pop(name, None)
 
     def _relay(self, event: Event) -> None:
-        speaker = self._speaker(event)
+        speaker = speaker_at(self._frame, event.origin, event.instances)
         if isinstance(event, Progress) or speaker.tracing:
             speaker.emit(replace(event, cursor=None))
         if isinstance(event, Message) and event.usage and speaker.veiled:
             for frame in self._frame.lineage():
                 frame.spoke_veiled = True
 
-    def _speaker(self, event: Event) -> Frame:
-        """An agent without middleware, whose words the guards above it have not seen."""
-        speaker = copy(self._frame)
-        speaker.parent, speaker.layers, speaker.memo = self._frame, (), {}
-        speaker.origin += event.origin
-        speaker.instances += event.instances
-        return speaker
-
 
 def _since(before: Usage, now: Usage) -> Usage:
     """Never less than nothing, so that a peer cannot win a budget back."""
-    amounts: Json = {name: max(0, getattr(now, name) - getattr(before, name)) for name in _AMOUNTS}
-    used = Usage(**amounts)
+    used = Usage()
+    for name in _AMOUNTS:
+        setattr(used, name, max(0, min(getattr(now, name), MAX_AMOUNT) - getattr(before, name)))
     used.agents = {name: _since(before.agents.get(name, Usage()), each) for name, each in now.agents.items()}
     used.models = {name: _since(before.models.get(name, Usage()), each) for name, each in now.models.items()}
     return used

@@ -49,4 +49,5 @@ def take_over(run: Run) -> None:
         visit.run, given = run, visit.handover
         run.variables.public.update(copy_data({k: v for k, v in given.variables.items() if k[:1] != "_"}))
         for name in given.budget.keys() & BUDGETS:
-            setattr(run.budget, name, min(given.budget[name], getattr(run.budget, name)))
+            if given.budget[name] < getattr(run.budget, name):  # Not NaN, which would lift every later limit.
+                setattr(run.budget, name, given.budget[name])

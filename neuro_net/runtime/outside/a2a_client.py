@@ -16,11 +16,11 @@ from a2a.types import TaskState
 from google.protobuf.json_format import MessageToDict
 from yarl import URL
 
-from neuro_net.config.settings import spell
 from neuro_net.events import Json
 from neuro_net.runtime.models.pool import CONNECT_SECONDS, tls_context
 from neuro_net.runtime.outside.a2a_values import as_struct
 from neuro_net.runtime.outside.mcp_servers import Server
+from neuro_net.runtime.outside.replies import UNCOMPRESSED, UnreadReplyError, bound
 from neuro_net.runtime.tools.base import ToolFailure
 from neuro_net.runtime.tools.external import result_text
 
@@ -147,35 +147,16 @@ async def _http(server: Server, limit: int, headers: Mapping[str, str]) -> Async
     async def check(response: httpx2.Response) -> None:
         if not response.is_success:
             raise ToolFailure(f"HTTP {response.status_code} {response.reason_phrase}")
-        if response.headers.get("content-encoding", "identity") != "identity":
-            raise ToolFailure("its reply is compressed, which was not asked for")
-        response.stream = _Limited(response.stream, limit)
+        bound(response, limit)
 
     try:
         async with httpx2.AsyncClient(
-            headers={**headers, **dict(server.headers), "accept-encoding": "identity"},
+            headers={**headers, **dict(server.headers), **UNCOMPRESSED},
             verify=tls_context(),
             timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
             event_hooks={"response": [check]},
         ) as http:
             yield http
     except Exception as error:
-        kind = "" if isinstance(error, ToolFailure) else f"{type(error).__name__}: "
+        kind = "" if isinstance(error, ToolFailure | UnreadReplyError) else f"{type(error).__name__}: "
         raise ToolFailure(server.mask(f"{kind}{error}")) from None
-
-
-class _Limited(httpx2.AsyncByteStream):
-    def __init__(self, stream: Any, limit: int) -> None:
-        self._stream = stream
-        self._limit = limit
-
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        size = 0
-        async for chunk in self._stream:
-            if (size := size + len(chunk)) > self._limit:
-                where = spell("max_message_bytes")
-                raise ToolFailure(f"its reply is over {self._limit} bytes, the limit of {where}")
-            yield chunk
-
-    async def aclose(self) -> None:
-        await self._stream.aclose()

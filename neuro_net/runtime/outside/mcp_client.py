@@ -11,19 +11,24 @@ from typing import Any, TextIO
 import httpx2
 from mcp import Client, MCPError, StdioServerParameters, stdio_client, types
 from mcp.client.streamable_http import streamable_http_client
+from mcp.shared import _otel
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
+from opentelemetry.trace import NoOpTracer
 
 from neuro_net.config.settings import spell
 from neuro_net.events import Json
 from neuro_net.runtime.models.pool import CONNECT_SECONDS, tls_context
 from neuro_net.runtime.outside.mcp_connections import ConnectionLost
 from neuro_net.runtime.outside.mcp_servers import Server
+from neuro_net.runtime.outside.replies import UNCOMPRESSED, bound
 from neuro_net.runtime.tools.base import ToolFailure, as_text
 
 MAX_TOOLS = 1000
 
 # The package logs messages that it cannot read, unmasked. The call that they fail is reported instead.
 logging.getLogger("mcp.client").setLevel(logging.CRITICAL)
+# Its spans would hold a server's error text, unmasked, and it has no switch. It still passes ours on.
+_otel._tracer = NoOpTracer()
 tls_context()  # It blocks once, and this module is imported in a thread.
 
 
@@ -88,10 +93,10 @@ class McpClient:
     async def _over_http(self, url: str) -> AsyncIterator[Any]:
         async with (
             httpx2.AsyncClient(
-                headers=self._server.headers,
+                headers=dict(self._server.headers) | UNCOMPRESSED,
                 verify=tls_context(),
                 timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
-                event_hooks={"response": [self._note_status]},
+                event_hooks={"response": [self._on_response]},
             ) as http,
             streamable_http_client(
                 url, http_client=http, max_sse_event_size=self._max_bytes, keep_open_on_network_error=True
@@ -99,9 +104,10 @@ class McpClient:
         ):
             yield streams
 
-    async def _note_status(self, response: httpx2.Response) -> None:
-        """The package words 401, 429 and 500 alike."""
-        if response.request.method == "POST":
+    async def _on_response(self, response: httpx2.Response) -> None:
+        if not response.headers.get("content-type", "").lower().startswith("text/event-stream"):
+            bound(response, self._max_bytes)  # The package bounds each event of a stream.
+        if response.request.method == "POST":  # It words 401, 429 and 500 alike.
             self._status = f"HTTP {response.status_code}" if response.is_error else ""
 
     @asynccontextmanager

@@ -71,12 +71,10 @@ class RemoteNetwork:
             return []
 
     async def _local_tool(self, frame: Frame) -> NodeTool | None:
+        if not self._local:
+            return None
         try:
-            return (
-                (await self._local.tool(frame)).model_copy(update={"name": self._name})
-                if self._local
-                else None
-            )
+            return (await self._local.tool(frame)).model_copy(update={"name": self._name})
         except TurnError as error:
             if error.code is not Code.NOT_FOUND:
                 raise

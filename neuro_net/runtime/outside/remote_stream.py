@@ -1,17 +1,17 @@
 """Makes sense of the messages that a network on another server streams, in neuro-san's protocol."""
 
 import re
-from copy import copy
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
 from neuro_net.events import Json, Message, Progress, Usage
 from neuro_net.runtime.frame import Frame
+from neuro_net.runtime.outside.hops import MAX_AMOUNT, speaker_at
 from neuro_net.runtime.structure import split_structure
 from neuro_net.runtime.tools.base import ToolFailure, as_text
 
-Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Amount = Annotated[float, Field(ge=0, le=MAX_AMOUNT)]
 
 _ROLES: dict[str | int, Literal["system", "user", "assistant"]] = {
     "SYSTEM": "system",
@@ -23,7 +23,7 @@ _FAILED = re.compile(r"Error from \S+: |Agent stopped due to exception")
 
 class _Step(BaseModel):
     tool: str
-    instantiation_index: int = 1
+    instantiation_index: int = Field(default=1, ge=0, lt=2**32)
 
 
 class ChatMessage(BaseModel):
@@ -107,11 +107,9 @@ class Stream:
                 self._frame.record_usage(model, usage)
 
     def _relay(self, message: ChatMessage) -> None:
-        # As an agent without middleware, whose words the guards above it have not seen.
-        speaker = copy(self._frame)
-        speaker.parent, speaker.layers = self._frame, ()
-        speaker.origin += tuple(step.tool for step in message.origin or ())
-        speaker.instances += tuple(step.instantiation_index for step in message.origin or ())
+        steps = message.origin or ()
+        origin, instances = (each.tool for each in steps), (each.instantiation_index for each in steps)
+        speaker = speaker_at(self._frame, tuple(origin), tuple(instances))
         text, structure = message.text or "", message.structure
         if message.type == "AGENT_PROGRESS":
             speaker.emit(Progress(text=text, structure=structure))
