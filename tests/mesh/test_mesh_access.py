@@ -142,6 +142,8 @@ async def test_a_client_shows_its_own_credential(serve, nats, ran):
     ("settings", "said"),
     [
         ({"nats": "nats://nats.invalid"}, "--auth"),
+        ({"nats": "nats://nats.invalid", "auth": "keys"}, "must ask for a login"),
+        ({"nats": "tls://127.0.0.1,nats.invalid", "auth": "keys"}, "must ask for a login"),
         ({"mesh_key": __file__}, "ed25519"),
         ({"mesh_key": "absent.pem"}, "cannot read"),
     ],

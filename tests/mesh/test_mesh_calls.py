@@ -5,11 +5,20 @@ from contextlib import aclosing
 
 import pytest
 from mesh_kit import Nats, events_of, network, until
+from opentelemetry import trace
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from neuro_net import Client, TurnError
-from neuro_net.events import Decision
+from neuro_net.chatting import final_of
+from neuro_net.context import Caller
+from neuro_net.events import Decision, Turn, Usage
+from neuro_net.runtime.mesh.contract import Handback
+from neuro_net.runtime.mesh.visiting import Visit
 from neuro_net.testing import Call
 from neuro_net.testing.script import TOTAL_TOKENS
+from neuro_net.transports.nats import wire
 
 RELAY = "allow.from_downstream.messages = true"
 REDACT = "middleware = [{ class = neuro_net.middleware.RedactionMiddleware, args { types = [email] } }]"
@@ -124,6 +133,39 @@ async def test_large_messages_cross_up_to_the_limit(serve):
     big = "".join(map(str, range(1_000_000)))
     assert (await front.client.chat("desk", "go", sly_data={"big": big})).sly_data == {"copy": big}
     assert "--max-message-bytes" in (await front.client.chat("desk", "go", sly_data={"big": big * 2})).text
+
+
+async def test_an_offer_and_a_cover_have_limits_of_their_own(serve):
+    await serve(stock=network(agent=f"description = {'x' * 2**18}"), till=network())
+    front = await serve(desk=network("mesh:shop.stock"), other=network("mesh:shop.till"))
+    assert "the limit of a description with its parameters" in (await events_of(front.client, "desk"))[0].text
+    laden = Caller(claims={"groups": "x" * 2**17})
+    final = await final_of(front.service.stream(Turn("other", "go"), laden))
+    assert "the limit of a caller's credential, claims and headers" in final.text
+
+
+async def test_a_peers_turn_continues_the_callers_trace(serve, monkeypatch):
+    provider, exporter = TracerProvider(shutdown_on_exit=False), InMemorySpanExporter()
+    provider.add_span_processor(SimpleSpanProcessor(exporter))
+    monkeypatch.setattr(trace, "get_tracer_provider", lambda: provider)
+    await serve(stock=network())
+    await (await serve(desk=network("mesh:shop.stock"))).client.chat("desk", "go")
+    spans = {each.name: each for each in exporter.get_finished_spans()}
+    assert spans["invoke_workflow stock"].parent.span_id == spans["execute_tool shop__stock"].context.span_id
+
+
+async def test_a_peers_odd_numbers_lift_no_budget_and_spoil_no_answer(serve, endpoint, monkeypatch):
+    budget = "middleware = [{ class = neuro_net.middleware.BudgetMiddleware, args.max_model_calls = 1 }]"
+    await serve(stock=network("charge", top=budget), till=network())
+    front = await serve(desk=network("mesh:shop.stock"), other=network("mesh:shop.till"))
+    with monkeypatch.context() as patch:
+        dumps = wire.dumps
+        patch.setattr(
+            wire, "dumps", lambda value: dumps(value).replace(b'"model_calls":999', b'"model_calls":NaN')
+        )
+        assert (await events_of(front.client, "desk"))[-1].code == "budget_exceeded"
+    monkeypatch.setattr(Visit, "handback", lambda *_: Handback(Usage(total_tokens=10**30)))
+    assert (await front.client.chat("other", "go")).text == "[[]]"
 
 
 async def test_a_nats_with_a_small_payload_limit_works(serve):

@@ -16,6 +16,7 @@ from neuro_net.runtime.mesh.contract import Address
 from neuro_net.runtime.mesh.visiting import Visitor
 from neuro_net.runtime.outside.hops import DEPTH_HEADER, REQUEST_ID
 from neuro_net.service import Service
+from neuro_net.telemetry.tracing import incoming
 from neuro_net.transports.nats import wire
 from neuro_net.transports.nats.line import Line, too_large
 from neuro_net.transports.nats.link import Link
@@ -84,7 +85,8 @@ class Answering:
         challenge = secrets.token_bytes(16)
         async with asyncio.timeout(REQUEST_SECONDS):
             await line.send(wire.REPLY + challenge)
-            signature, _, text = (await line.receive(wire.MAX_COVER_BYTES)).partition(b"\n")
+            first = await line.receive(wire.MAX_COVER_BYTES, "a caller's credential, claims and headers")
+            signature, _, text = first.partition(b"\n")
             with wire.reading(line.peer, Code.INVALID_REQUEST):
                 cover = wire.COVER.validate_json(text)
                 signed = signature.decode(), wire.statement(line.peer, me, challenge, text)
@@ -92,6 +94,7 @@ class Answering:
             request = await line.receive(self._limit)
         if wire.digest(request) != cover.digest:
             raise TurnError(Code.UNAUTHENTICATED, "the request is not the one that was signed")
+        incoming.set(cover.headers)
         return Methods(self._service, me, line.peer, cover, request).answer(caller)
 
     async def _check(self, sender: Address, me: Address) -> None:

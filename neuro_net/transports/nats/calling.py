@@ -16,6 +16,7 @@ from neuro_net.events import Error, Event, Final, Turn
 from neuro_net.runtime.mesh.contract import Address, Handback, Handover, NotReached, Offer
 from neuro_net.transports.grpc.codec import decode_event, encode
 from neuro_net.transports.nats import wire
+from neuro_net.transports.nats.line import too_large
 from neuro_net.transports.nats.link import Link
 from neuro_net.transports.nats.roll import Roll
 from neuro_net.transports.nats.trust import Trust
@@ -135,6 +136,8 @@ class NatsPeers:
         except TimeoutError:
             return TurnError(Code.TIMEOUT, f"{peer} does not answer")
         except TurnError as error:
+            if error.code is Code.TOO_LARGE:
+                return too_large(f"the offer of {peer}", MAX_OFFER_BYTES, "a description with its parameters")
             return error.with_traceback(None)
 
 

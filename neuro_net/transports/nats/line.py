@@ -24,6 +24,7 @@ WINDOW = 2**19
 """How far a sender may be ahead of its reader, in bytes."""
 PIECE = 2**17
 
+_SETTING = spell("max_message_bytes")
 _HEAD = struct.Struct("!BQQ")
 """The kind of frame, the bytes sent before it, and the bytes of the other side's that have been read."""
 
@@ -59,7 +60,7 @@ class Line:
             kind = _Kind.PART if start + size < len(message) else _Kind.LAST
             self._sent += self._post(kind, message[start : start + size])
 
-    async def receive(self, limit: int) -> bytes:
+    async def receive(self, limit: int, limit_of: str = _SETTING) -> bytes:
         """Raises TurnError, but only after the messages that arrived whole have been read."""
         message = bytearray()
         while True:
@@ -72,7 +73,7 @@ class Line:
                 self._post(_Kind.BEAT)
             message += memoryview(frame)[_HEAD.size :]
             if len(message) > limit:
-                raise too_large(f"a message from {self.peer}", limit)
+                raise too_large(f"a message from {self.peer}", limit, limit_of)
             if frame[0] == _Kind.LAST:
                 return bytes(message)
 
@@ -144,7 +145,5 @@ class Line:
         await self._news.wait()
 
 
-def too_large(what: str, limit: int) -> TurnError:
-    return TurnError(
-        Code.TOO_LARGE, f"{what} is over {limit} bytes, the limit of {spell('max_message_bytes')}"
-    )
+def too_large(what: str, limit: int, limit_of: str = _SETTING) -> TurnError:
+    return TurnError(Code.TOO_LARGE, f"{what} is over {limit} bytes, the limit of {limit_of}")

@@ -5,6 +5,7 @@ It never reconnects. Frames may have been lost meanwhile, so its calls fail and 
 
 import asyncio
 import logging
+import random
 import secrets
 import ssl
 from collections import deque
@@ -45,10 +46,20 @@ class Link:
     @classmethod
     async def connect(cls, location: Location) -> Self:
         """Raises NotReached, or ConfigError if trying again will not help."""
-        link = cls(location)
+        # nats-py goes on to the next server only if one refuses, and not if it accepts and is silent.
+        *others, last = random.sample(location.servers, len(location.servers))
+        for server in others:
+            with suppress(NotReached):
+                return await cls._connect(location, server)
+        return await cls._connect(location, last)
+
+    @classmethod
+    async def _connect(cls, location: Location, server: str) -> Self:
+        link, options = cls(location), location.options()
         try:
             await link.nats.connect(
-                **location.options,
+                server,
+                **options,
                 name="neuro-net",
                 error_cb=link._note,
                 closed_cb=link._lost,

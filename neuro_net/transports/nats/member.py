@@ -8,11 +8,10 @@ from nats.aio.subscription import Subscription
 from nats.micro.service import Service as Announcement
 
 from neuro_net.config.schema import NetworkSpec
-from neuro_net.config.settings import spell
+from neuro_net.config.settings import Settings, spell
 from neuro_net.errors import ConfigError, TurnError
 from neuro_net.runtime.mesh.contract import Address, Mesh, NotReached
 from neuro_net.service import Service
-from neuro_net.transports.grpc.connection import is_local
 from neuro_net.transports.nats.answering import Answering
 from neuro_net.transports.nats.calling import NatsPeers
 from neuro_net.transports.nats.link import FAULTS, Link
@@ -31,11 +30,8 @@ class Member:
         """Unless it `serves`, it only calls. Raises ConfigError."""
         settings = service.settings
         self._location = Location.parse(settings.nats or "")
-        if serves and settings.auth is None and not all(map(is_local, self._location.hosts)):
-            raise ConfigError(
-                f"other machines could reach this server through {self._location.label}, "
-                f"so {spell('auth')} must be set; `--auth none` lets in anyone whom NATS does"
-            )
+        if serves and not self._location.is_local:
+            _check_closed(settings, self._location)
         self._service = service
         self._mesh = mesh
         self._serves = serves
@@ -110,6 +106,19 @@ class Member:
         if complaint != self._complaint:
             log.warning("%s; trying again", complaint)
         self._complaint = complaint
+
+
+def _check_closed(settings: Settings, location: Location) -> None:
+    if settings.auth is None:
+        raise ConfigError(
+            f"other machines could reach this server through {location.label}, "
+            f"so {spell('auth')} must be set; `--auth none` lets in anyone whom NATS does"
+        )
+    if settings.auth != "none" and not location.has_login:
+        raise ConfigError(
+            f"anyone who reaches {location.label} could read callers' keys and sly_data there, so it must "
+            f"ask for a login: put a password, a token, creds, an nkey or a cert in {spell('nats')}"
+        )
 
 
 class _Seat:

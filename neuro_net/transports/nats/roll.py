@@ -46,6 +46,7 @@ class Roll:
     def __init__(self, link: Link) -> None:
         self._link = link
         self._servers: dict[str, list[Address]] = {}
+        self._entries = 0
         self._missed: dict[str, int] = {}
         self._matching: dict[str, dict[Address, frozenset[str]]] = {}
         self._called = asyncio.Event()
@@ -84,10 +85,11 @@ class Roll:
             return
         if answer.id not in self._servers:
             listed = answer.metadata.get("networks", "").split()
-            if len(self._servers) + sum(map(len, self._servers.values())) + len(listed) > MAX_ENTRIES:
+            if self._entries + 1 + len(listed) > MAX_ENTRIES:
                 return
             addresses = (read_address(each) for each in listed if len(each) < 2000)
             self._servers[answer.id] = [each for each in addresses if each and each.namespace != CLIENTS]
+            self._entries += 1 + len(self._servers[answer.id])
             self._matching = {}
         self._missed[answer.id] = 0
 
@@ -95,3 +97,4 @@ class Roll:
         self._missed = {id: count + 1 for id, count in self._missed.items() if count < MAX_MISSED}
         if len(self._missed) < len(self._servers):
             self._servers, self._matching = {id: self._servers[id] for id in self._missed}, {}
+            self._entries = sum(1 + len(each) for each in self._servers.values())
