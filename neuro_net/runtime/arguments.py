@@ -148,9 +148,8 @@ class Binder:
     def _first_fit(self, value: Any, members: tuple[Any, ...], place: Place) -> Any:
         """Try models first, so that a name gets the server's clients; then the value's own type."""
         functions = [each for each in members if (get_origin(each) or each) is abc.Callable]
-        if functions and _names_code(
-            value
-        ):  # Taken as text, a detector would be a pattern that never matches.
+        # Taken as text, a detector would be a pattern that never matches.
+        if functions and _names_code(value):
             return self.convert(value, functions[0], place)
         if value is not None:
             members = tuple(each for each in members if each is not NoneType)

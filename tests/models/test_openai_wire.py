@@ -12,6 +12,7 @@ from itertools import pairwise
 import httpx2
 import pytest
 from aiohttp import web
+from langchain_core.exceptions import ModelRefusalError, OutputParserException
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
 from langchain_core.tools import tool
 from langchain_openai import ChatOpenAI
@@ -78,6 +79,37 @@ async def test_requests_and_replies_equal_chatopenais(
                 assert sent.headers.get(header) == expected.headers.get(header)
             assert essence(mine) == essence(theirs)
             history += [mine, *(ToolMessage("ok", tool_call_id=call["id"]) for call in mine.tool_calls)]
+
+
+TOWN = {
+    "title": "Town",
+    "description": "A town.",
+    "type": "object",
+    "properties": {"name": {"type": "string"}},
+}
+
+
+@pytest.mark.parametrize("responses", [False, True], ids=["chat", "responses"])
+@pytest.mark.parametrize("text", ['{"name": "Oslo"}', '```json\n{"name": "Oslo"}\n```'])
+async def test_structured_output_equals_chatopenais(models, endpoint, monkeypatch, responses, text):
+    monkeypatch.setattr(route, "call_class", None)
+    endpoint.script = lambda _: text
+    config = CONFIGS[0] | {"use_responses_api": responses, "store": False}
+    async with httpx2.AsyncClient() as client:
+        for model in (models.get(config), ChatOpenAI(**config, http_async_client=client)):
+            assert await model.with_structured_output(TOWN).ainvoke("hi") == {"name": "Oslo"}
+    sent, expected = endpoint.requests
+    assert sent.body == {"stream": False} | expected.body
+
+
+@pytest.mark.parametrize(
+    ("message", "error"),
+    [({"content": '{"name": "Os'}, OutputParserException), ({"refusal": "No."}, ModelRefusalError)],
+)
+async def test_structured_output_is_never_made_up(talking_to, message, error):
+    model = await talking_to(whole(message))
+    with pytest.raises(error):
+        await model.with_structured_output(TOWN).ainvoke("hi")
 
 
 async def test_an_image_goes_through_langchains_class(models, endpoint):

@@ -25,9 +25,7 @@ from neuro_net.runtime.models.choices import Choice
 from neuro_net.runtime.models.failures import CUT_STREAM, MAX_REPLY_BYTES, TOO_LARGE, ProviderError
 from neuro_net.runtime.models.formats import REPLY_FORMAT, class_settings
 from neuro_net.runtime.models.providers import PROVIDERS, Provider
-
-STRUCTURED = "structured_output"
-"""Where a reply carries what `with_structured_output` parsed, until ManagedModel takes it out."""
+from neuro_net.runtime.models.structured import STRUCTURED
 
 _FINISH_KEYS = ("finish_reason", "stop_reason", "stopReason", "done_reason")
 _LENGTH_REASONS = ("length", "max_tokens", "MAX_TOKENS", "incomplete")

@@ -21,6 +21,7 @@ from neuro_net.runtime.models.formats import REPLY_FORMAT, is_openai
 from neuro_net.runtime.models.openai_wire import UnusualRequestError, error_text
 from neuro_net.runtime.models.pool import Clients
 from neuro_net.runtime.models.providers import CHAT_OPENAI
+from neuro_net.runtime.models.structured import format_of
 
 _PARAMS = {
     *("temperature", "top_p", "max_tokens", "seed", "presence_penalty", "frequency_penalty", "stop"),
@@ -57,9 +58,7 @@ class Endpoint:
         headers = {
             "content-type": "application/json",
             "user-agent": "neuro-net",
-            "authorization": None
-            if base.user
-            else f"Bearer {args['api_key']}",  # Else the URL's login is used.
+            "authorization": None if base.user else f"Bearer {args['api_key']}",  # A URL's login wins.
             "openai-organization": args.get("organization"),
             "openai-project": os.environ.get("OPENAI_PROJECT_ID"),
         } | {name.lower(): value for name, value in args.get("default_headers", {}).items()}
@@ -77,12 +76,10 @@ class Endpoint:
     def request(self, messages: list[BaseMessage], options: Options, *, stream: bool) -> bytes:
         """Raises UnusualRequestError for what is left to LangChain's class."""
         settings = options.settings
-        if (
-            options.structure
-            or not settings.keys() <= _SETTINGS
-            or not all(map(is_plain_tool, options.tools))
-        ):
+        if not (settings.keys() <= _SETTINGS and all(map(is_plain_tool, options.tools))):
             raise UnusualRequestError
+        if options.structure:
+            settings = settings | {REPLY_FORMAT: format_of(options.structure, self._params["model"])}
         params = self._params | settings | (self._streamed if stream else {"stream": False})
         forced = None
         if options.may_call and not self._is_openai:  # Most other servers would then call no tool.

@@ -58,9 +58,8 @@ def class_settings(model: Any, provider: str, wanted: Json, *, may_call: bool) -
     is_listed = bool((getattr(model, "profile", None) or {}).get("structured_output"))
     if package == "langchain_openai":
         is_able = not may_call or provider == "azure-openai" or is_openai(model.openai_api_base or "")
-        if (
-            is_able and not model.use_responses_api
-        ):  # Given `response_format`, the SDK refuses ordinary tools.
+        # Given `response_format`, the SDK refuses ordinary tools.
+        if is_able and not model.use_responses_api:
             return {"extra_body": {**(model.extra_body or {}), "response_format": openai_format(wanted)}}
     elif package == "langchain_anthropic":
         is_able = is_listed and wanted["strict"]

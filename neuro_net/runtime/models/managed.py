@@ -11,12 +11,12 @@ from langchain_core.language_models.base import LangSmithParams
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
 from langchain_core.messages.tool import tool_call_chunk
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
-from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
+from langchain_core.runnables import Runnable, RunnableConfig
 from pydantic import Field, InstanceOf
 
 from neuro_net.runtime.models.calls import Options, Sink
-from neuro_net.runtime.models.class_backend import STRUCTURED
 from neuro_net.runtime.models.route import Route
+from neuro_net.runtime.models.structured import STRUCTURED
 
 _LANGCHAIN_NAMES = {
     "gemini": "google_genai",
@@ -53,20 +53,8 @@ class ManagedModel(BaseChatModel):
         self, schema: dict[str, Any] | type, *, include_raw: bool = False, **kwargs: Any
     ) -> Runnable[LanguageModelInput, Any]:
         """Whichever model answers does it in its own provider's way."""
-
-        def unpack(reply: AIMessage) -> Any:
-            result = reply.additional_kwargs.pop(STRUCTURED)
-            if include_raw:
-                return {"raw": reply, **result}
-            if error := result.get("parsing_error"):
-                raise error
-            return result["parsed"]
-
-        async def aunpack(reply: AIMessage) -> Any:
-            return unpack(reply)
-
         options = Options(settings=self.options.settings, structure={"schema": schema, **kwargs})
-        return self._with(options) | RunnableLambda(unpack, aunpack)
+        return _Structured(self._with(options), include_raw)
 
     async def ainvoke(
         self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any
@@ -145,6 +133,30 @@ class ManagedModel(BaseChatModel):
     def _get_ls_params(self, stop: list[str] | None = None, **kwargs: Any) -> LangSmithParams:
         provider = _LANGCHAIN_NAMES.get(self.provider, self.provider)
         return LangSmithParams(ls_provider=provider, ls_model_name=self.model_name, ls_model_type="chat")
+
+
+class _Structured(Runnable[LanguageModelInput, Any]):
+    """A chain of the model and a parser would do, at several times the cost of the call."""
+
+    def __init__(self, model: ManagedModel, include_raw: bool) -> None:
+        self._model = model
+        self._include_raw = include_raw
+
+    def invoke(self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
+        return self._unpack(self._model.invoke(input, config, **kwargs))
+
+    async def ainvoke(
+        self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any
+    ) -> Any:
+        return self._unpack(await self._model.ainvoke(input, config, **kwargs))
+
+    def _unpack(self, reply: AIMessage) -> Any:
+        result = reply.additional_kwargs.pop(STRUCTURED)
+        if self._include_raw:
+            return {"raw": reply, **result}
+        if error := result.get("parsing_error"):
+            raise error
+        return result["parsed"]
 
 
 def _last_chunk(reply: AIMessage) -> AIMessageChunk:

@@ -25,6 +25,7 @@ from neuro_net.runtime.models.host import ModelHost, current_host
 from neuro_net.runtime.models.openai_wire import UnusualRequestError
 from neuro_net.runtime.models.pool import Clients, Pool
 from neuro_net.runtime.models.providers import CHAT_OPENAI
+from neuro_net.runtime.models.structured import with_parsed
 from neuro_net.telemetry.watch import ModelCall
 
 FIRST_DELAY = 0.5
@@ -79,7 +80,8 @@ class Candidate:
             except UnusualRequestError:
                 pass
             else:
-                return await endpoint.call(clients, request, sink)
+                reply = await endpoint.call(clients, request, sink)
+                return with_parsed(reply) if options.structure else reply
         if (model := self.adopted) is None:
             key = (self._identity, *(supplied[name] for name in choice.from_request.values()))
             model = await clients.model(key, lambda: build(choice, self._args(supplied), clients.sdk_client))

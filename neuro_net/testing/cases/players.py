@@ -17,10 +17,10 @@ from neuro_net.runtime.frame import Frame
 from neuro_net.runtime.injection import origin_text
 from neuro_net.runtime.models import Models
 from neuro_net.runtime.models.calls import Options, RawCall, sort_calls
-from neuro_net.runtime.models.class_backend import STRUCTURED
 from neuro_net.runtime.models.failures import OverflowTurnError
 from neuro_net.runtime.models.host import current_host
 from neuro_net.runtime.models.route import Route, count_reply
+from neuro_net.runtime.models.structured import STRUCTURED
 from neuro_net.testing.cases.placeholders import CALL_ID, Bindings, Placeholders, reveal, trimmed
 from neuro_net.testing.cases.prompts import as_json, calls_of, prompt_of, tools_of
 from neuro_net.testing.cases.recording import Exchange, RecordedCall
