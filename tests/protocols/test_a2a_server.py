@@ -147,3 +147,19 @@ async def test_what_is_not_supported_is_refused(connect, endpoint):
     with pytest.raises(errors.UnsupportedOperationError):
         await client.list_tasks(types.ListTasksRequest())
     assert not endpoint.requests
+
+
+async def test_an_old_request_that_has_no_new_form_is_the_clients_fault(shop):
+    def message(part):
+        return {"message": {"messageId": "m", "role": "user", "parts": [part]}}
+
+    asked = {
+        "message/send": message({"kind": "file", "file": {"bytes": "5s"}}),
+        "message/stream": message({"kind": "data", "data": {"a": 10**400}}),
+        "tasks/get": {"id": "a.b", "historyLength": 2**40},
+    }
+    url = f"{(await shop.serve()).http_url}/v1/agents/town/shop/a2a"
+    async with httpx2.AsyncClient() as http:
+        for method, params in asked.items():
+            reply = await http.post(url, json={"jsonrpc": "2.0", "id": 7, "method": method, "params": params})
+            assert (reply.json()["id"], reply.json()["error"]["code"]) == (7, -32602)

@@ -8,10 +8,13 @@ from functools import partial
 from typing import Any, NoReturn
 
 from a2a import types
+from a2a.compat.v0_3 import conversions
+from a2a.compat.v0_3 import types as old
 from a2a.server.request_handlers.request_handler import RequestHandler
 from a2a.server.routes.jsonrpc_dispatcher import JsonRpcDispatcher
 from a2a.utils import errors
 from a2a.utils.proto_utils import validate_proto_required_fields
+from pydantic import ValidationError
 from starlette.requests import Request
 from starlette.types import ASGIApp
 
@@ -23,7 +26,7 @@ from neuro_net.service import Service
 from neuro_net.transports.a2a.tasks import Task
 from neuro_net.transports.a2a.updates import Update, follow, snapshot
 from neuro_net.transports.common import decision, digest
-from neuro_net.transports.http.bodies import read_json
+from neuro_net.transports.http.bodies import json_response, read_json
 from neuro_net.transports.http.failures import is_refusal
 from neuro_net.transports.http.jsonrpc import ANY_JSON, unreadable
 from neuro_net.transports.http.sse import EVENT_STREAM, KEEP_ALIVE, frame
@@ -41,11 +44,27 @@ async def respond(service: Service, network: str, request: Request, caller: Call
         body = await read_json(request, ANY_JSON, service.settings.max_message_bytes)
     except TurnError as error:
         return unreadable(error)
+    if not _converts(body):
+        fault = {"code": -32602, "message": "params: a value is too large, too deep or not base64"}
+        return json_response({"jsonrpc": "2.0", "id": body.get("id"), "error": fault})
     methods = _Methods(partial(Task, service, caller, network), body)
     response = await JsonRpcDispatcher(methods, enable_v0_3_compat=True).handle_requests(_Read(request, body))
     if (events := getattr(response, "body_iterator", None)) is None:
         return response
     return Stream(_frames(events), EVENT_STREAM, KEEP_ALIVE)
+
+
+def _converts(body: Any) -> bool:
+    """The SDK would report a request of version 0.3 that has no form in 1.0 as the server's failure."""
+    try:
+        match body:
+            case {"method": "message/send" | "message/stream", "params": params}:
+                conversions.to_core_send_message_request(old.SendMessageRequest(id=0, params=params))
+            case {"method": "tasks/get", "params": params}:
+                conversions.to_core_get_task_request(old.GetTaskRequest(id=0, params=params))
+    except Exception as error:
+        return isinstance(error, ValidationError)  # Which the SDK explains itself.
+    return True
 
 
 async def _frames(events: AsyncGenerator[dict[str, str], None]) -> AsyncGenerator[bytes, None]:
