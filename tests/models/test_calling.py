@@ -9,7 +9,7 @@ import pytest
 from langchain_core.exceptions import ContextOverflowError
 from langchain_core.messages import ToolMessage
 
-from neuro_net.errors import Code, TurnError
+from neuro_net.errors import Code, ConfigError, TurnError
 from neuro_net.runtime.models import pool
 from neuro_net.testing import Call, Reply
 
@@ -160,6 +160,28 @@ async def test_the_servers_key_never_stands_in_for_a_callers(models, endpoint, e
     enter(llm_config=supplied)
     error = await failure(models.get({"openai_api_key": "sly_data"}).ainvoke("hi"))
     assert (error.code, endpoint.requests) == (Code.MISSING_KEY, [])
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        {"openai_api_base": "sly_data"},
+        {"openai_proxy": "sly_data", "api_key": "the-servers"},
+        {"class": "anthropic", "base_url": "sly_data", "api_key": "sly_data", "auth_token": "the-servers"},
+        {"class": "azure-openai", "azure_endpoint": "sly_data"},
+        {"class": "bedrock", "endpoint_url": "sly_data"},
+    ],
+)
+def test_a_caller_cannot_have_the_servers_key_sent_to_an_address(models, config):
+    with pytest.raises(ConfigError, match="would send the server's key"):
+        models.get(config)
+
+
+@pytest.mark.parametrize(("key", "sent"), [("sly_data", "Bearer mine"), ("none", "Bearer none")])
+async def test_a_caller_can_name_an_address_with_a_key_of_its_own(models, endpoint, enter, key, sent):
+    enter(llm_config={"base_url": endpoint.url, "api_key": "mine"})
+    await models.get({"base_url": "sly_data", "api_key": key}).ainvoke("hi")
+    assert endpoint.requests[0].headers["Authorization"] == sent
 
 
 async def test_callers_keys_are_not_mixed_or_hoarded(models, endpoint, enter, way, monkeypatch):

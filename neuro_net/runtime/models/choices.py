@@ -1,5 +1,6 @@
 """From an `llm_config` to the models that it chooses, with every name, default and variable resolved."""
 
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -23,6 +24,8 @@ SHARED_KEYS = (*TIMEOUT_KEYS, "max_retries", "provider_tools")
 PROVIDER_KEYS = {
     key for each in PROVIDERS.values() for key in each.renames if key.endswith(("key", "base", "url"))
 }
+_ADDRESS_ENDINGS = ("url", "endpoint", "proxy")
+_CREDENTIALS = {"api_key", "auth_token", "azure_ad_token", "aws_access_key_id"}
 
 Keys = tuple[str | int, ...]
 T = TypeVar("T", bound=BaseModel)
@@ -191,6 +194,7 @@ def _provided(provider: Provider, model: str, entry: Entry, common: Common) -> C
     spelling = {provider.renames.get(key, key): key for key in written}
     from_request = {name: key for name, key in spelling.items() if written[key] == FROM_REQUEST}
     given = {name: written[key] for name, key in spelling.items() if name not in from_request}
+    _keep_key_from_callers(provider, from_request, given)
     environment = provider.environment()
     if spelling.keys() & provider.keys:  # The server's key must not be sent along with another one.
         environment = {name: value for name, value in environment.items() if name not in provider.keys}
@@ -209,6 +213,21 @@ def _provided(provider: Provider, model: str, entry: Entry, common: Common) -> C
     return Choice(
         label, model, provider, provider.class_path, args, from_request, facts, common, _timeout(common)
     )
+
+
+def _keep_key_from_callers(provider: Provider, from_request: dict[str, str], given: Json) -> None:
+    """Whoever chooses the address gets the credentials that are sent to it."""
+    address = next((key for name, key in from_request.items() if name.endswith(_ADDRESS_ENDINGS)), None)
+    if provider.name == "ollama":
+        is_safe = "OLLAMA_API_KEY" not in os.environ
+    else:
+        written = [given[name] for name in _CREDENTIALS if name in given]
+        is_safe = bool(written or from_request.keys() & _CREDENTIALS) and all(
+            each == "none" for each in written
+        )
+    if address and not is_safe:
+        fault = f"{address} = sly_data would send the server's key to any address that a caller names"
+        raise BadChoiceError({address: f"{fault}; set the key to sly_data too, or to none"})
 
 
 def _custom(path: str, model: str, entry: Entry, common: Common) -> Choice:
