@@ -36,6 +36,7 @@ SECTIONS = {
     "shipped": Section(),
     "sessions": Section(),
     "stores": Section(),
+    "sizing": Section(),
     "growth": Section(240),
     "commands": Section(),
     "workflow": Section(quick=None),

@@ -28,6 +28,7 @@ def around(page, section):
         ("shipped", "| Redaction, 40 KB |"),
         ("sessions", "| 200 sessions: listing all, s |"),
         ("stores", "| Size after 100 turns, MB |"),
+        ("sizing", "| On a session | 1 | 2 |"),
         ("growth", "| 2 everything |"),
         ("workflow", "| Loading 200 nodes"),
     ],
