@@ -209,3 +209,19 @@ async def test_a_retry_after_a_lost_connection_runs_no_tool_again(chat, desk, en
         await chat("Hi", extra_headers={"x-stainless-retry-count": "1"})
     assert desk.notes == ["chore", "cancelled"]
     assert await chat("Hi") == "Done."
+
+
+async def test_a_retry_runs_only_if_its_attempt_is_known_to_be_over(chat, endpoint):
+    async def retry():
+        with pytest.raises(openai.BadRequestError, match="automatic retry"):
+            await chat("Hi", extra_headers={"x-stainless-retry-count": "1"})
+
+    await retry()  # The attempt went to another replica.
+    endpoint.script = [Reply("Late.", delay=30)]
+    asking = asyncio.create_task(chat("Hi"))
+    while not endpoint.requests:  # noqa: ASYNC110
+        await asyncio.sleep(0.01)
+    await retry()
+    asking.cancel()
+    await asyncio.wait([asking])
+    assert len(endpoint.requests) == 1

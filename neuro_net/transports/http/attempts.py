@@ -21,20 +21,24 @@ FAILED_DEPENDENCY = 424
 
 class Attempt:
     def __init__(self) -> None:
-        self.called_tools = False
+        self.is_running = self.called_tools = False
 
     async def outputs(
         self, service: Service, turn: Turn, caller: Caller
     ) -> AsyncGenerator[Token | Final, None]:
         """Yield the tokens and the Final, or raise a TurnError."""
-        async with aclosing(service.stream(replace(turn, activity=True), caller)) as events:
-            async for event in events:
-                if isinstance(event, Token | Final):
-                    yield event
-                elif isinstance(event, Error):
-                    raise event.exception()
-                elif isinstance(event, Progress) and not self.called_tools:
-                    self.called_tools = len(event.origin) > 1 or await _hides_tools(service, turn, caller)
+        self.is_running = True
+        try:
+            async with aclosing(service.stream(replace(turn, activity=True), caller)) as events:
+                async for event in events:
+                    if isinstance(event, Token | Final):
+                        yield event
+                    elif isinstance(event, Error):
+                        raise event.exception()
+                    elif isinstance(event, Progress) and not self.called_tools:
+                        self.called_tools = len(event.origin) > 1 or await _hides_tools(service, turn, caller)
+        finally:
+            self.is_running = False
 
     async def final(self, service: Service, turn: Turn, caller: Caller) -> Final:
         *_, last = [each async for each in self.outputs(service, replace(turn, tokens=False), caller)]

@@ -20,10 +20,12 @@ class Repeats:
     def admit(self, request: Request, body: CompletionRequest, caller: Caller) -> Attempt:
         # All of the body, since behind one key many people's conversations end in the same words.
         key = hash((caller.tenant, caller.subject, jsonish.dumps(body)))
-        is_retry = request.headers.get("x-stainless-retry-count", "0") != "0"
-        if is_retry and (earlier := self._attempts.get(key)) and earlier.called_tools:
-            message = "this is an automatic retry, and tools may have run in the attempt before it"
-            raise TurnError(Code.INVALID_REQUEST, message)
+        if request.headers.get("x-stainless-retry-count", "0") != "0":
+            # One that is unknown here may have gone to another replica, or to this one before a restart.
+            earlier = self._attempts.get(key)
+            if earlier is None or earlier.is_running or earlier.called_tools:
+                message = "this is an automatic retry, and tools may have run in the attempt before it"
+                raise TurnError(Code.INVALID_REQUEST, message)
         self._attempts.pop(key, None)
         attempt = self._attempts[key] = Attempt()
         if len(self._attempts) > REMEMBERED:

@@ -58,8 +58,8 @@ class _Api:
     async def complete(self, request: Request, caller: Caller) -> ASGIApp:
         body = await read_json(request, _REQUEST, self._limit)
         spec = await offering(self._service, body["model"], "openai", caller)
-        turn = await without_known_history(self._service, read_turn(body), caller)
         attempt = self._repeats.admit(request, body, caller)
+        turn = await without_known_history(self._service, read_turn(body), caller)
         if body.get("stream"):
             # Tokens may or may not hold a structure, so such an answer is sent whole.
             turn = replace(turn, tokens=not spec.front_man.structure_formats)
