@@ -1,5 +1,6 @@
 """Cases, run as `neuro-net test` runs them."""
 
+import asyncio
 import os
 import random
 import uuid
@@ -84,11 +85,11 @@ class Suite:
             {"tests/case.hocon": f"agent = desk, {top}\ninteractions = [\n{listed}]".replace(", \n", "\n")}
         )
 
-    async def run(self, mode="replay"):
+    async def run(self, mode="replay", jobs=4):
         root = self.project.root
         settings = Settings(registry=str(self.project.registries), store="memory://", reload=False)
         files = find_cases([root / "tests"], root)
-        (result,) = await run_cases(files, settings, mode=mode, jobs=4, judge=None, report=lambda _: None)
+        (result,) = await run_cases(files, settings, mode=mode, jobs=jobs, judge=None, report=lambda _: None)
         return result
 
     async def faults(self, mode="replay"):
@@ -208,6 +209,27 @@ async def test_a_tool_has_not_run_while_it_waits_or_when_it_is_blocked(suite):
     suite.network("{ class = middleware.guards.Block }")
     suite.case("text = Hi, response.tools.not_ran = card", top=script.replace("refund", "card"))
     assert not await suite.faults()
+
+
+async def test_a_tool_that_is_hidden_from_the_user_has_still_run(suite):
+    suite.network(
+        text=NETWORK.replace("name = desk,", "name = desk, streaming_config.show_tool_to_user = false,")
+    )
+    suite.case(
+        "text = Hi, response.tools.not_ran = card", top="script = [{ calls = [{ name = card }] }, Done]"
+    )
+    assert await suite.faults() == ['tools should not include "card", but is ["card"]']
+
+
+async def test_jobs_also_bounds_the_runs_of_one_case(suite, endpoint):
+    async def script(request):
+        before = len(endpoint.requests)
+        await asyncio.sleep(0.05)
+        return "alone" if len(endpoint.requests) == before else "together"
+
+    endpoint.script = script
+    suite.case("text = Hi, response.text.value = alone", top='success_ratio = "3/3"')
+    assert (await suite.run("live", jobs=1)).outcome == "passed"
 
 
 async def test_a_failed_turn_fails_the_case_unless_it_is_expected(suite):

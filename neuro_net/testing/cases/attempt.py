@@ -101,6 +101,7 @@ class Attempt:
             self._context if approve is None else None,
             tokens=False,
             activity=True,
+            trace=True,  # Or `show_tool_to_user = false` would hide which tools ran.
             timeout=interaction.timeout_in_seconds or None,
             decisions=() if approve is None else [Decision(each.id, approve) for each in self._waiting],
         )

@@ -54,7 +54,7 @@ async def run_cases(
     catalog = Catalog.load(settings)
     slots = asyncio.Semaphore(jobs)
     async with Service.open(settings, catalog) as service:
-        runner = _Runner(service, catalog, mode, judge)
+        runner = _Runner(service, catalog, mode, judge, jobs)
 
         async def run(file: CaseFile) -> Result:
             async with slots:
@@ -69,11 +69,12 @@ async def run_cases(
 
 
 class _Runner:
-    def __init__(self, service: Service, catalog: Catalog, mode: Mode, judge: str | None) -> None:
+    def __init__(self, service: Service, catalog: Catalog, mode: Mode, judge: str | None, jobs: int) -> None:
         self._service = service
         self._catalog = catalog
         self._mode = mode
         self._judge = judge
+        self._runs = asyncio.Semaphore(jobs)
         keys = {*catalog.project.models.secrets(), *secrets_in(dict(os.environ))}
         self._keys = sorted(key for key in keys if len(key) >= _SHORTEST_KEY)
 
@@ -92,7 +93,7 @@ class _Runner:
             Attempt(case, self._service, player, judge, self._caller(file, case, run))
             for run, player in enumerate(players, 1)
         ]
-        await asyncio.gather(*(each.run() for each in attempts))
+        await asyncio.gather(*map(self._in_turn, attempts))
 
         passed = sum(not each.problems for each in attempts)
         notes = [f"{passed} of {runs} runs passed, {needed} needed"] * (runs > 1)
@@ -104,6 +105,10 @@ class _Runner:
         problems = dict.fromkeys(problem for each in attempts for problem in each.problems if passed < needed)
         seconds = time.perf_counter() - started
         return Result(file.path, "failed" if problems else "passed", [*problems], seconds, "; ".join(notes))
+
+    async def _in_turn(self, attempt: Attempt) -> None:
+        async with self._runs:
+            await attempt.run()
 
     def _network(self, case: Case) -> CompiledNetwork:
         if (served := self._catalog.served.get(case.agent)) is None:
