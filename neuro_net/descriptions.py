@@ -28,8 +28,9 @@ class NodeInfo:
 
     name: str
     kind: str
-    """`llm_agent`, `coded_tool`, `langchain_tool` or `external_agent`, unless `display_as` says otherwise."""
+    """`llm_agent`, `coded_tool`, `langchain_tool`, `external_agent`, `workflow`, or its `display_as`."""
     tools: tuple[str, ...] = ()
+    """What it may call, and in a workflow the steps that may follow it."""
     middleware: tuple[str, ...] = ()
     """Class names, outermost first."""
     metadata: Json = field(default_factory=dict)

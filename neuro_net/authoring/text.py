@@ -10,12 +10,13 @@ _MARKUP = re.compile(r"[^\w /.-]|(?<![^\W_])[_.-]|[_.-](?![^\W_])|(?<=www)\.")
 
 def as_tree(graph: Graph) -> str:
     lines, stems = [_line(graph.nodes[0])], [""]
+    callers = {edge.start for edge in graph.edges}
     for edge in graph.edges:
         stem = stems[edge.depth]
         stems[edge.depth + 1 :] = [stem + ("    " if edge.is_last else "│   ")]
         if edge.is_cycle:
             text = f"{edge.end.label} (cycle)"
-        elif edge.is_first or edge.end.kind in ("tool", "network"):
+        elif edge.is_first or (edge.end.kind in ("tool", "network") and edge.end not in callers):
             text = _line(edge.end)
         else:
             text = f"{edge.end.label} (see above)"

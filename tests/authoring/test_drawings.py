@@ -34,6 +34,16 @@ def test_the_tree_opens_each_agent_once():
     ]
 
 
+def test_a_tool_that_leads_to_more_steps_is_not_drawn_as_an_end():
+    steps = [
+        NodeInfo("workflow", "workflow", ("fetch", "ask")),
+        NodeInfo("fetch", "coded_tool", ("tell",)),
+        NodeInfo("tell", "llm_agent"),
+        NodeInfo("ask", "llm_agent", ("fetch",)),
+    ]
+    assert as_tree(Graph.of("shop", steps)).endswith("└── fetch (see above)")
+
+
 def test_mermaid():
     lines = [line.strip() for line in as_mermaid(Graph.of("shop", SHOP)).splitlines()]
     assert lines[:4] == [

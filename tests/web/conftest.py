@@ -50,7 +50,7 @@ FILES = {
             return repr(sly_data)
 
         @tool
-        def refund(order: int, amount: int) -> str:
+        def refund(order: int, amount: int, note: str = "") -> str:
             """Pay money back."""
             return f"refunded {amount} on {order}"
 

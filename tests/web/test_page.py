@@ -37,6 +37,31 @@ async def test_tokens_stream_while_the_working_nodes_are_lit(page, project, endp
     await expect(page.locator(".node.working")).to_have_count(0)
 
 
+async def test_the_steps_of_a_workflow_are_lit_in_turn(visit, project, endpoint):
+    steps = """
+        llm_config.model_name = gpt-4o
+        agents = [{ name = ask, instructions = Ask }]
+        tools = [
+          { name = look, class = coded_tools.shop.chore }
+          { name = chore, class = coded_tools.shop.chore, inputs.wait = true }
+        ]
+        edges = [{ from = ask, to = look }, { from = look, to = chore }, { from = chore, to = END }]
+    """
+    endpoint.script = ["Asked."]
+    page = await visit({"registries/main.hocon": steps})
+    await expect(page.locator(".node.tool b")).to_have_text(["look", "chore"])
+    await say(page, "Go")
+    await expect(page.locator(".node.working b")).to_have_text(["workflow", "chore"])
+    (project.root / "go").touch()
+    await expect(page.locator(".node.visited")).to_have_count(4)
+
+
+async def test_an_approval_shows_the_marks_that_would_reorder_its_arguments(page, endpoint):
+    endpoint.script = [Call("refund", {"order": 7, "amount": 9, "note": "\u202e12-34"})]
+    await say(page, "Pay")
+    await expect(page.locator(".approval pre")).to_contain_text(r"\u202e12-34")
+
+
 async def test_a_failure_is_shown_and_the_chat_goes_on(page, endpoint):
     endpoint.script = [Reply("down", status=500), "Back."]
     await say(page, "Hi")

@@ -9,10 +9,11 @@ const MARGIN = 18;
 const SMALLEST_FIT = 0.7;
 const [viewport, canvas] = [byId("viewport"), byId("canvas")];
 const ruler = document.createElement("canvas").getContext("2d");
-let [nodes, edges, size, zoom] = [[], [], null, null];
+let [nodes, edges, size, zoom, isWorkflow] = [[], [], null, null, false];
 
 function simpleKind({ kind, tools }) {
   if (kind === "external_agent") return "external";
+  if (kind.endsWith("_tool")) return "tool"; // In a workflow, even a tool leads somewhere.
   return kind === "llm_agent" || tools.length ? "agent" : "tool";
 }
 
@@ -22,7 +23,7 @@ export const kindOf = (name) => nodes.find((node) => node.name === name)?.kind ?
 export function drawGraph(connectivity) {
   const listed = connectivity.map(measured);
   const layout = listed.length ? arrange(listed) : { width: 0, height: 0, nodes: [], edges: [], groups: [] };
-  nodes = layout.nodes;
+  [nodes, isWorkflow] = [layout.nodes, connectivity[0]?.kind === "workflow"];
   edges = layout.edges.map((edge) => ({ ...edge, element: svg("path", { d: curve(edge) }) }));
   size = { width: layout.width + 2 * MARGIN, height: layout.height + 2 * MARGIN };
   Object.assign(canvas.style, { width: `${size.width}px`, height: `${size.height}px` });
@@ -45,13 +46,16 @@ const callsIn = (steps) => new Set([...steps].flatMap(({ name, parent }) => [nam
 
 export function lightGraph({ working, turn }) {
   const [calls, visits] = [callsIn(working), callsIn(turn?.frames ?? [])];
-  for (const { name, tools, parent, element } of nodes) {
-    const call = parent && !tools.length ? `${parent.name}\n${name}` : name;
-    element.classList.toggle("working", calls.has(call));
-    element.classList.toggle("visited", visits.has(call));
+  // A step is drawn after the one before it, but it is the workflow that calls it.
+  const follows = (made, from, { name }) =>
+    made.has(`${from.name}\n${name}`) || (isWorkflow && made.has(`${nodes[0].name}\n${name}`) && visits.has(from.name));
+  const isAmong = (made, node) => (node.parent && !node.tools.length ? follows(made, node.parent, node) : made.has(node.name));
+  for (const node of nodes) {
+    node.element.classList.toggle("working", isAmong(calls, node));
+    node.element.classList.toggle("visited", isAmong(visits, node));
   }
   for (const { from, to, element } of edges) {
-    const isCalling = (to.members ?? [to]).some((node) => calls.has(`${from.name}\n${node.name}`));
+    const isCalling = (to.members ?? [to]).some((node) => follows(calls, from, node));
     element.classList.toggle("working", isCalling);
   }
 }
@@ -78,7 +82,7 @@ function card(node) {
     { class: `node ${node.kind}`, "data-name": node.name, style: place(node) },
     el("p", { title: node.name }, icon(node.kind), el("b", {}, node.name)),
     layers.length && el("ol", { "aria-label": "Middleware, outermost first" }, layers),
-    node.tools.length && el("span", { class: "unseen" }, `Calls ${node.tools.join(", ")}`),
+    node.tools.length && el("span", { class: "unseen" }, `Leads to ${node.tools.join(", ")}`),
   );
 }
 

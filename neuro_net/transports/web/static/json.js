@@ -6,7 +6,9 @@ export function parse(text) {
   return JSON.parse(text, (_, value, { source }) => (isLong(value, source) ? JSON.rawJSON(source) : value));
 }
 
-export const pretty = (value) => JSON.stringify(value, null, 2);
+/** Marks that reorder text are escaped, so that a person sees what they approve. */
+export const pretty = (value) =>
+  JSON.stringify(value, null, 2)?.replace(/[\u202a-\u202e\u2066-\u2069]/g, (mark) => `\\u${mark.charCodeAt(0).toString(16)}`);
 
 /** Read a field that holds JSON. If it is wrong, the field becomes invalid and says why. */
 export function readJson(field, { mustBeObject }) {
