@@ -1,6 +1,5 @@
 """`neuro-net test`."""
 
-import logging
 import os
 import time
 from pathlib import Path
@@ -39,7 +38,7 @@ def run_tests(
     judge: Annotated[
         str | None, typer.Option(metavar="MODEL", help="The model for gist checks. Default: the front man's.")
     ] = None,
-    jobs: Annotated[int, typer.Option("--jobs", "-j", metavar="N", min=1, help="Cases to run at once.")] = 8,
+    jobs: Annotated[int, typer.Option("--jobs", "-j", metavar="N", min=1, help="Runs to make at once.")] = 8,
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write JUnit XML here.")] = None,
 ) -> None:
     """Run test cases.
@@ -52,7 +51,6 @@ def run_tests(
     started = time.perf_counter()
     settings = load_settings(registry, store="memory://", reload=False)
     log_to_stderr("error")
-    logging.getLogger("neuro_net.service.service").disabled = True  # A case reports its own network.
 
     import asyncio
 
@@ -66,8 +64,10 @@ def run_tests(
     root = Registry.locate(settings.registry).root
     files = find_cases(paths or [root / "tests"], root)
 
+    from neuro_net.service import reloading
     from neuro_net.testing.cases.runner import run_cases
 
+    reloading.log.disabled = True  # A case reports its own network.
     with claim_terminal() as terminal:
         columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
         with Progress(

@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from threading import Timer
 from typing import TYPE_CHECKING, Annotated
@@ -18,8 +18,15 @@ from neuro_net.cli.decisions import (
     read_decisions,
 )
 from neuro_net.cli.exits import Exit
-from neuro_net.cli.storing import StoreOption, chat_command
-from neuro_net.cli.target import ApiKeyOption, RegistryOption, ServerOption, Target, TlsCaOption, TlsOption
+from neuro_net.cli.target import (
+    ApiKeyOption,
+    RegistryOption,
+    ServerOption,
+    StoreOption,
+    Target,
+    TlsCaOption,
+    TlsOption,
+)
 from neuro_net.config.settings import PREFIX
 from neuro_net.errors import Code, ConfigError, TurnError
 
@@ -80,9 +87,10 @@ def chat(
     decisions = read_decisions(approve or [], reject or [], reason, edit, answer)
     if decisions and message is not None:
         raise ConfigError("give -m or answers to approvals, not both")
-    shown = replace(target, server="URL") if "@" in (server or "") else target  # It holds a password.
-    data, command = parse_object(sly_data, "--sly-data"), chat_command(shown)
-    asked = _Asked(network, session, message, decisions, data, trace, json, history, command, attach or [])
+    if decisions and attach:
+        raise ConfigError("--attach needs a message, and answers to approvals have none")
+    data = parse_object(sly_data, "--sly-data")
+    asked = _Asked(network, session, message, decisions, data, trace, json, history, attach or [])
 
     with claim_terminal() as terminal:
         try:
@@ -106,7 +114,6 @@ class _Asked:
     trace: bool
     json: bool
     history: Path | None
-    command: str
     attachments: list[str]
 
 
@@ -124,7 +131,7 @@ async def _converse(asked: _Asked, target: Target, terminal: "Terminal") -> Exit
     session_id = new_session_id() if interactive and asked.session is None else asked.session
     async with target.connect() as connection:
         name, client = asked.network, connection.client
-        command, on_mesh = asked.command, is_nats(client.address)
+        command, on_mesh = target.chat_command(), is_nats(client.address)
         if on_mesh and name:  # There, a session or an approval is looked for at the network last named.
             await choose(name, connection, terminal, may_ask=False)
         if not asked.decisions:  # An approval's id leads to its network.

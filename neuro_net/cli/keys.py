@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
-from neuro_net.cli.project import load_settings
+from neuro_net.cli.project import ProjectOption, ServerStoreOption, load_settings, server_store
 from neuro_net.console.printable import printable
 
 if TYPE_CHECKING:
@@ -16,9 +16,6 @@ if TYPE_CHECKING:
 Result = TypeVar("Result")
 
 app = typer.Typer(help="Create, list and revoke API keys.", no_args_is_help=True)
-
-RegistryOption = Annotated[str | None, typer.Option(metavar="R", help="The registry whose project it is.")]
-StoreOption = Annotated[str | None, typer.Option(metavar="URL", help="The server's store.")]
 
 
 @app.command()
@@ -34,8 +31,8 @@ def create(
     expires: Annotated[
         str | None, typer.Option(metavar="TIME", help="Its lifetime, such as 90d or 12h.")
     ] = None,
-    registry: RegistryOption = None,
-    store: StoreOption = None,
+    registry: ProjectOption = None,
+    store: ServerStoreOption = None,
 ) -> None:
     """Print a new key, and nothing else. It cannot be shown again."""
     from neuro_net.config.values import seconds
@@ -58,8 +55,8 @@ def create(
 @app.command("list")
 def list_keys(
     tenant: Annotated[str | None, typer.Option(help="Only this tenant's.")] = None,
-    registry: RegistryOption = None,
-    store: StoreOption = None,
+    registry: ProjectOption = None,
+    store: ServerStoreOption = None,
 ) -> None:
     """List the keys that work, newest first: id, tenant, subject, expiry, and scopes and roles."""
 
@@ -77,8 +74,8 @@ def list_keys(
 @app.command()
 def revoke(
     key: Annotated[str, typer.Argument(metavar="ID", help="The key's id, or the key itself.")],
-    registry: RegistryOption = None,
-    store: StoreOption = None,
+    registry: ProjectOption = None,
+    store: ServerStoreOption = None,
 ) -> None:
     """Stop a key from working. When this returns, no server accepts it."""
     from neuro_net.service.access.keys import REVOCATION_SECONDS
@@ -91,18 +88,12 @@ def revoke(
 def _on_keys(registry: str | None, url: str | None, work: Callable[["Keys"], Awaitable[Result]]) -> Result:
     import asyncio
 
-    from neuro_net.config.registry import Registry
     from neuro_net.service.access.keys import Keys
-    from neuro_net.service.upkeep import store_for
 
     settings = load_settings(registry, store=url)
 
     async def run() -> Result:
-        store, _ = store_for(settings, Registry.locate(settings.registry))
-        try:
-            await store.check()
+        async with server_store(settings) as store:
             return await work(Keys(store))
-        finally:
-            await store.aclose()
 
     return asyncio.run(run())

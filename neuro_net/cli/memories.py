@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from neuro_net.cli.project import load_settings
+from neuro_net.cli.project import ProjectOption, ServerStoreOption, load_settings, server_store
 from neuro_net.console.printable import one_line, printable_json
 
 if TYPE_CHECKING:
@@ -40,10 +40,8 @@ def memories(
         list[str] | None,
         typer.Option(metavar="NAME", help="Only this network, served or not. Default: all in the registry."),
     ] = None,
-    registry: Annotated[
-        str | None, typer.Option(metavar="PATH", help="A manifest, a folder or one network file.")
-    ] = None,
-    store: Annotated[str | None, typer.Option(metavar="URL", help="The server's store.")] = None,
+    registry: ProjectOption = None,
+    store: ServerStoreOption = None,
 ) -> None:
     """List, export or erase what agents remember of one user. It works on the store, with no server."""
     import asyncio
@@ -63,22 +61,18 @@ async def _visit(settings: "Settings", networks: list[str] | None, who: _Person,
     from neuro_net.config.registry import Registry
     from neuro_net.errors import ConfigError
     from neuro_net.middleware.memory import records
-    from neuro_net.stores import open_store
     from neuro_net.stores.scoped import ScopedStore
 
-    registry = Registry.locate(settings.registry)
     if not networks:
-        if not (listing := registry.read()).complete:
+        if not (listing := Registry.locate(settings.registry).read()).complete:
             raise ConfigError(*listing.problems)
         networks = list(listing.entries)
-    store, user = open_store(settings.store, registry.root), records.user_id(who.subject, who.named)
+    user = records.user_id(who.subject, who.named)
     found: list[Json] = []
-    try:
+    async with server_store(settings) as store:
         for name in networks:
             scoped = ScopedStore(store, who.tenant, name)
             found += [{"network": name, **each} async for each in records.memories_of(scoped, user)]
             if erase:
                 await records.erase(scoped, user)
-    finally:
-        await store.aclose()
     return found

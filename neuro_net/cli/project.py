@@ -1,8 +1,10 @@
-"""What the commands that work on a local project share: its settings, and the log."""
+"""What the commands that work on a local project share: its settings, its store and the log."""
 
 import logging
 import os
-from typing import Annotated, Any
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -10,6 +12,13 @@ from neuro_net.config.settings import PREFIX, Settings
 from neuro_net.console.printable import printable
 from neuro_net.telemetry.logs import log_as_json
 
+if TYPE_CHECKING:
+    from neuro_net.stores import Store
+
+ProjectOption = Annotated[
+    str | None, typer.Option(metavar="PATH", help="The registry whose project it is, as for `serve`.")
+]
+ServerStoreOption = Annotated[str | None, typer.Option(metavar="URL", help="The server's store.")]
 RegistryArgument = Annotated[
     str | None,
     typer.Argument(
@@ -29,6 +38,20 @@ def load_settings(registry: str | None, **given: Any) -> Settings:
     if settings.log_format == "json":
         log_as_json()
     return settings
+
+
+@asynccontextmanager
+async def server_store(settings: Settings) -> "AsyncIterator[Store]":
+    """Open the store that a server with these settings would use."""
+    from neuro_net.config.registry import Registry
+    from neuro_net.service.upkeep import store_for
+
+    store, _ = store_for(settings, Registry.locate(settings.registry))
+    try:
+        await store.check()
+        yield store
+    finally:
+        await store.aclose()
 
 
 class _PrintableFormatter(logging.Formatter):

@@ -9,8 +9,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from neuro_net.cli.storing import StoreOption
-from neuro_net.cli.target import ApiKeyOption, RegistryOption, ServerOption, Target, TlsCaOption, TlsOption
+from neuro_net.cli.target import (
+    ApiKeyOption,
+    RegistryOption,
+    ServerOption,
+    StoreOption,
+    Target,
+    TlsCaOption,
+    TlsOption,
+)
 from neuro_net.console.printable import one_line, printable
 from neuro_net.errors import Code, ConfigError, TurnError
 

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shlex
 import sys
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
@@ -24,6 +25,9 @@ RegistryOption = Annotated[
 ServerOption = Annotated[
     str | None,
     typer.Option(metavar="HOST:PORT", help="A running server's gRPC address, or a mesh's NATS URL."),
+]
+StoreOption = Annotated[
+    str | None, typer.Option(metavar="URL", help="Where the private server keeps sessions, as for `serve`.")
 ]
 TlsOption = Annotated[bool, typer.Option("--tls", help="Reach --server over TLS.")]
 TlsCaOption = Annotated[
@@ -59,6 +63,18 @@ class Target:
         if self.server is None and self.tls:
             raise ConfigError("--tls and --tls-ca need --server")
 
+    def chat_command(self) -> str:
+        """The command that reaches the same sessions again. It leaves out what may be a secret."""
+        flags = {
+            "--registry": self.registry,
+            "--server": _unless_secret(self.server),
+            "--tls-ca": self.tls if isinstance(self.tls, str) else None,
+            "--store": _unless_secret(self.store),
+            "--api-key": "KEY" if self.api_key not in (None, os.environ.get(PREFIX + "API_KEY")) else None,
+        }
+        words = [word for flag, value in flags.items() if value for word in (flag, value)]
+        return shlex.join(["neuro-net", "chat", *words, *(["--tls"] if self.tls is True else [])])
+
     @asynccontextmanager
     async def connect(self) -> AsyncIterator[Connection]:
         from neuro_net.client import Client
@@ -87,10 +103,15 @@ class Target:
             await server.service.settle()
 
 
+def _unless_secret(url: str | None) -> str | None:
+    return "URL" if url and ("@" in url or "?" in url) else url
+
+
 @contextmanager
 def _summarising_problems() -> Iterator[None]:
     """Most of what a starting server logs is about networks that this command will not use."""
-    log = logging.getLogger("neuro_net.service.service")
+    from neuro_net.service.reloading import log
+
     levels: list[int] = []
 
     def hold(record: logging.LogRecord) -> bool:

@@ -1,11 +1,11 @@
 """A conversation with one network, and the commands that steer it."""
 
+import os
 import secrets
 import shlex
 from collections.abc import Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from rich import box
 from rich.table import Table
@@ -59,6 +59,9 @@ class Conversation:
 
     async def say(self, text: str, decisions: Sequence[Decision] = ()) -> Error | None:
         """Run one turn. One that fails or is cancelled leaves the conversation as it was."""
+        attachments: list[Attachment] = []
+        if not decisions:  # For one message only: a file that is refused would fail every later one.
+            attachments, self._attachments = self._attachments, []
         events = self.client.stream(
             self.network,
             text,
@@ -66,7 +69,7 @@ class Conversation:
             chat_context=self._chat_context,
             session_id=self.session_id,
             decisions=decisions,
-            attachments=() if decisions else self._attachments,
+            attachments=attachments,
             trace=self.trace,
             activity=self.view.wants_activity,
         )
@@ -75,10 +78,11 @@ class Conversation:
                 async for event in events:
                     self.view.show(event)
         if isinstance(event, Error):
+            if attachments:
+                self.view.terminal.note("Its files are no longer attached.")
             return event
         assert isinstance(event, Final)
         self._sly_data |= event.sly_data
-        self._attachments = self._attachments if decisions else []
         self._chat_context = event.chat_context or None
         self.session_id, self.pending = event.session_id, event.approvals
         self.is_stored = event.session_id is not None
@@ -89,7 +93,7 @@ class Conversation:
     def attach(self, path: str) -> None:
         """Raises ConfigError."""
         try:
-            self._attachments.append(Attachment.of(Path(path).expanduser()))
+            self._attachments.append(Attachment.of(os.path.expanduser(path)))  # noqa: PTH111 - never raises
         except OSError as error:
             raise ConfigError(f"cannot attach {path}: {error.strerror}") from None
 
@@ -112,16 +116,15 @@ class Conversation:
             self.view.terminal.note(f"To resume: {self.command} --session {shlex.quote(self.session_id)}")
 
     def obey(self, command: str) -> None:
-        """Carry out any of COMMANDS but /quit."""
+        """Carry out any of COMMANDS but /quit. Raises ConfigError."""
         terminal = self.view.terminal
         name, _, rest = command.partition(" ")
         match name:
             case "/attach":
-                try:
-                    self.attach(rest.strip().strip("'\""))
-                    terminal.note("It will go with your next message.")
-                except ConfigError as error:
-                    terminal.note(str(error) if rest else "Name a file after /attach.", "yellow")
+                if not (path := rest.strip().strip("'\"")):
+                    raise ConfigError("name a file after /attach")
+                self.attach(path)
+                terminal.note("It will go with your next message.")
             case "/help":
                 for name, meaning in (COMMANDS | _KEYS).items():
                     terminal.note(f"{name:<12}{meaning}", "none")

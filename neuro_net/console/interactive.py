@@ -39,7 +39,10 @@ async def chat_at_terminal(
         if word == "/approvals" and conversation.pending:
             await _settle_approvals(conversation)
         elif is_command(word):
-            conversation.obey(word)
+            try:
+                conversation.obey(word)
+            except ConfigError as error:
+                terminal.note(str(error), "yellow")
         elif re.fullmatch(r"/\w*", word):
             terminal.note(f"There is no command {word}{did_you_mean(word, COMMANDS) or '; see /help.'}")
         elif word:

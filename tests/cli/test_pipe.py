@@ -101,3 +101,14 @@ def test_a_tool_that_is_stuck_in_its_thread_does_not_outlive_the_chat(desk, cli,
     chat.send_signal(signal.SIGINT)
     assert chat.wait(60) == 130
     assert chat.stderr.read() == ""
+
+
+def test_no_message_goes_without_its_file_and_a_refused_file_is_not_sent_again(desk, cli, endpoint):
+    desk.write({"big.txt": "x" * 9000})
+    endpoint.script = ["Two"]
+    lines = "/attach big.txt\nfirst\nsecond\n/attach ~nobody-here/absent\nunsent\n"
+    result = cli("chat", input=lines, env={"NEURO_NET_MAX_MESSAGE_BYTES": "5000"})
+    assert (result.returncode, result.stdout) == (2, "Two\n")
+    assert "too_large" in result.stderr
+    assert "cannot attach ~nobody-here/absent" in result.stderr
+    assert [user_messages(each) for each in endpoint.requests] == [["second"]]

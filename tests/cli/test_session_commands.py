@@ -71,3 +71,13 @@ def test_the_tour_keeps_its_sessions_out_of_the_working_directory(project, cli, 
     assert cli("chat", "--session", "s", "-m", "How long is the trip to Mars?", env=env).returncode == 0
     assert cli("sessions", "list", env=env).stdout.startswith("s\ttour_offline\tidle")
     assert list(project.root.iterdir()) == []
+
+
+def test_memories_are_looked_for_in_the_store_that_the_server_uses(project, cli, tmp_path):
+    project.registries.rmdir()
+    env = {"XDG_STATE_HOME": str(tmp_path / "state")}
+    assert cli("chat", "--session", "s", "-m", "How long is the trip to Mars?", env=env).returncode == 0
+    [file] = (tmp_path / "state").rglob("*.db")
+    file.write_bytes(b"not a database" * 100)
+    result = cli("memories", "erase", "local", env=env)
+    assert (result.returncode > 0, result.stdout) == (True, "")
