@@ -23,6 +23,8 @@ INQUIRY: Json = {
     "required": ["inquiry"],
 }
 NO_PARAMETERS: Json = {"type": "object", "properties": {}}
+_DECLARING = ("additionalProperties", "patternProperties", "$ref", "allOf", "anyOf", "oneOf")
+"""With one of these, a schema can have arguments that its `properties` do not list."""
 
 Kind = Literal["agent", "network", "coded_tool"]
 Check = Callable[[Json], Json]
@@ -116,9 +118,14 @@ def checker(schema: Json, *, nulls: bool = False) -> Check:
     properties: Json = schema.get("properties", {})
     required = set(schema.get("required", ()))
     defaults = {name: each.get("default") for name, each in properties.items() if nulls or "default" in each}
+    is_open = any(schema.get(key, False) is not False for key in _DECLARING)
 
     def check(args: Json) -> Json:
-        given = {k: v for k, v in args.items() if k in properties and (v is not None or k in required)}
+        given = {
+            name: value
+            for name, value in args.items()
+            if ((value is not None or name in required) if name in properties else is_open)
+        }
         if not validator.is_valid(given):
             faults = (
                 f"{'.'.join(map(str, each.instance_path)) or 'arguments'}: {each.message[:200]}"
