@@ -11,7 +11,8 @@ PREFIX = "NEURO_NET_"
 
 def setting(default: Any, help: str, *also: str, **bounds: float) -> Any:
     """`also` names neuro-san's variables for it, which count when ours is not set."""
-    return field(default=default, metadata={"help": help, "also": also, **bounds})
+    finite = {"allow_inf_nan": False} if isinstance(default, float) else {}
+    return field(default=default, metadata={"help": help, "also": also, **finite, **bounds})
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,7 +4,8 @@ from contextlib import aclosing
 
 import pytest
 
-from neuro_net import TurnError
+from neuro_net import ConfigError, TurnError
+from neuro_net.config.settings import Settings
 from neuro_net.errors import Code
 from neuro_net.testing import Call
 
@@ -64,6 +65,12 @@ async def test_a_turn_has_a_time_limit(acting, how):
 
 async def test_a_tool_that_cancels_itself_does_not_hang_the_turn(acting):
     assert (await code_of((await acting()).chat("cancel", timeout=10)))[0] == Code.INTERNAL
+
+
+@pytest.mark.parametrize("name", ["max_turn_seconds", "session_days", "grace_seconds"])
+def test_a_time_in_the_settings_is_finite(name):
+    with pytest.raises(ConfigError, match=f"{name.upper()}.*finite"):
+        Settings.load(**{name: "inf"})
 
 
 async def test_turns_past_the_limit_are_refused_until_one_ends(acting):
