@@ -46,21 +46,13 @@ class Catalog:
 
     @classmethod
     def load(cls, settings: Settings) -> Self:
-        registry = Registry.locate(settings.registry)
-        registry.load_env()
-        if not registry.bundled and str(registry.root) not in sys.path:
-            sys.path.insert(0, str(registry.root))
-        with _collector_paused():
-            catalog = cls(registry, Project.at(registry.root, settings)).reloaded()
-        if catalog.access.problems:
-            raise ConfigError(*catalog.all_problems())
-        return catalog
+        return cls._read(settings)._with_sound_access()
 
     @classmethod
     def of(cls, builder: NetworkBuilder, settings: Settings) -> Self:
         """A network made in Python, beside those of the registry if the settings name one."""
         if settings.registry:
-            catalog = cls.load(settings)
+            catalog = cls._read(settings)
         else:
             root = Path.cwd()
             catalog = cls(Registry((), root, (), bundled=False), Project.at(root, settings))
@@ -68,7 +60,24 @@ class Catalog:
         project = replace(catalog.project, networks={*catalog.served, builder.name})
         network, problems = _compiled(builder.load(), builder.bound, project, None)
         own = Served(Entry(builder.name, Path()), network, problems, {})
-        return replace(catalog, project=project, served={**catalog.served, builder.name: own})
+        catalog = replace(catalog, project=project, served={**catalog.served, builder.name: own})
+        if settings.registry or settings.access_file:
+            catalog = replace(catalog, access=Access().reloaded(project, catalog.networks))
+        return catalog._with_sound_access()
+
+    @classmethod
+    def _read(cls, settings: Settings) -> Self:
+        registry = Registry.locate(settings.registry)
+        registry.load_env()
+        if not registry.bundled and str(registry.root) not in sys.path:
+            sys.path.insert(0, str(registry.root))
+        with _collector_paused():
+            return cls(registry, Project.at(registry.root, settings)).reloaded()
+
+    def _with_sound_access(self) -> Self:
+        if self.access.problems:
+            raise ConfigError(*self.all_problems())
+        return self
 
     def reloaded(self) -> Self:
         started = time.time_ns()
@@ -95,7 +104,7 @@ class Catalog:
         if old and is_sound and old.stamps == stamps(old.stamps):
             return replace(old, entry=entry)
         started = time.time_ns()
-        loaded, bound = _read(entry, project.root)
+        loaded, bound = _read_network(entry, project.root)
         network, problems = _compiled(loaded, bound, project, old.network if old else None)
         return Served(entry, network, problems, stamps(loaded.files, started))
 
@@ -136,7 +145,7 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def _read(entry: Entry, root: Path) -> tuple[Loaded, Mapping[str, Any]]:
+def _read_network(entry: Entry, root: Path) -> tuple[Loaded, Mapping[str, Any]]:
     """Return the network, and the objects that its Python code has bound."""
     if entry.path.suffix != ".py":
         return load_network(entry.name, entry.path, root), {}

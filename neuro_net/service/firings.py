@@ -10,13 +10,12 @@ from enum import Enum, auto
 from neuro_net import jsonish
 from neuro_net.errors import TurnError
 from neuro_net.service.leases import Leases, Ticket
-from neuro_net.stores.base import ABSENT, Conflict, Key, Put, Store
+from neuro_net.stores.base import ABSENT, SERVER, Conflict, Key, Put, Store
 
 PATIENCE_SECONDS = 60.0
 """How long a firing waits for a store that is away."""
 _RETRY_SECONDS = 1.0
 _KEPT_SECONDS = 30 * 86_400
-_SERVER = ""  # Schedules belong to no tenant.
 
 
 class Claim(Enum):
@@ -37,8 +36,8 @@ class Firings:
     @asynccontextmanager
     async def claim(self, job: str, due: float) -> AsyncIterator[Claim]:
         """If the firing is ours, no other starts during the block. Raises TurnError without a store."""
-        key = Key(_SERVER, "firing", job)
-        with self._leases.ticket(_SERVER, lambda *_: None) as ticket:
+        key = Key(SERVER, "firing", job)
+        with self._leases.ticket(SERVER, lambda *_: None) as ticket:
             claim, version = await self._insist(key, due, ticket)
             try:
                 yield claim
@@ -68,7 +67,7 @@ class Firings:
                 return Claim.OURS, version
             if last["due"] >= due:
                 return Claim.TAKEN, version
-            if holder and await self._leases.is_alive(_SERVER, holder):
+            if holder and await self._leases.is_alive(SERVER, holder):
                 return Claim.BUSY, version
         return Claim.OURS, await self._write(key, due, ticket, version)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from neuro_net.config.settings import Settings, spell
 from neuro_net.errors import ConfigError, TurnError
-from neuro_net.stores.base import Delete, Key, Put, Store
+from neuro_net.stores.base import SERVER, Delete, Key, Put, Store
 from neuro_net.stores.location import locate
 from neuro_net.stores.vault import Vault
 
@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 PROOF_SECONDS = 30.0
 """A proof lapses, so that a lost key does not lock every server out for good."""
-_SERVER, _KIND = "", "key-proof"
+_KIND = "key-proof"
 _MISMATCH = (
     f"another server on this store encrypts with a secret key that this one lacks; give every replica "
     f"the same {spell('secret_key')}. A server counts until {PROOF_SECONDS:g} s after it stops."
@@ -51,13 +51,13 @@ class KeyCheck:
                     log.error(_MISMATCH)
 
     async def _prove(self) -> Key:
-        key = Key(_SERVER, _KIND, (await self._vault.derive(_KIND)).hex())
+        key = Key(SERVER, _KIND, (await self._vault.derive(_KIND)).hex())
         proof = await self._vault.seal(b"", key)
         await self._store.write(Put(key, proof, expires_at=time.time() + PROOF_SECONDS))
         return key
 
     async def _agrees(self) -> bool:
-        proofs, _ = await self._store.list(_SERVER, _KIND)
+        proofs, _ = await self._store.list(SERVER, _KIND)
         try:
             for proof in proofs:
                 await self._vault.open(proof.value, proof.key)

@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 
 from neuro_net.errors import Code, TurnError
-from neuro_net.stores.base import Key, Put, Store
+from neuro_net.stores.base import Key, Put, Store, every
 
 LEASE_SECONDS = 10.0
 TICK_SECONDS = 0.25
@@ -74,14 +74,9 @@ class Leases:
 
     async def obey(self, tenant: str) -> None:
         """Carry out the stop orders for this service's turns."""
-        after = None
-        while True:
-            orders, after = await self._store.list(tenant, "stop", owner=self._service, after=after)
-            for order in orders:
-                if held := self._held.get(tenant, {}).get(order.key.id):
-                    held[1](Code.CANCELLED, order.value.decode(errors="replace"))
-            if after is None:
-                return
+        async for order in every(self._store, tenant, "stop", self._service):
+            if held := self._held.get(tenant, {}).get(order.key.id):
+                held[1](Code.CANCELLED, order.value.decode(errors="replace"))
 
     async def aclose(self) -> None:
         for task in self._keepers.values():

@@ -6,6 +6,7 @@ import time
 from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, get_args
 
 from pydantic import TypeAdapter
@@ -39,13 +40,7 @@ class _Request:
     """It ended before any work began, so a retry may run."""
 
 
-_adapters: dict[type, TypeAdapter[Any]] = {}
-
-
-def _build(kind: type, data: Any) -> Any:
-    if kind not in _adapters:
-        _adapters[kind] = TypeAdapter(kind)
-    return _adapters[kind].validate_python(data)
+_adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 class Recordings:
@@ -166,12 +161,12 @@ class Recordings:
 
     async def request_in(self, record: Record) -> _Request:
         value = await self.resources.vault.open(record.value, record.key)
-        return _build(_Request, jsonish.loads(value))  # type: ignore[no-any-return]
+        return _adapter(_Request).validate_python(jsonish.loads(value))  # type: ignore[no-any-return]
 
     async def _event(self, key: Key, entry: bytes) -> Event:
         kind, fields = jsonish.loads(await self.resources.vault.open(entry, key))
         try:
-            return _build(_EVENTS[kind], fields)  # type: ignore[no-any-return]
+            return _adapter(_EVENTS[kind]).validate_python(fields)  # type: ignore[no-any-return]
         except (KeyError, ValueError):  # Tools and middleware fill events with what they like.
             raise TurnError(Code.INTERNAL, f"a {kind} event has a field of the wrong type") from None
 

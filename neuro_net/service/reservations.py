@@ -6,12 +6,13 @@ import re
 import time
 import uuid
 from collections import OrderedDict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from neuro_net import jsonish
+from neuro_net.config.settings import spell
 from neuro_net.context import Caller, Reservation
 from neuro_net.errors import Code, ConfigError, TurnError
 from neuro_net.events import Json
@@ -29,11 +30,17 @@ MAX_COMPILED = 256
 _ID = re.compile(r"[\w.-]{0,100}[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
+class _Compiled(NamedTuple):
+    network: CompiledNetwork
+    vetted_for: tuple[Catalog, frozenset[str] | None]
+
+
 class Reservations:
-    def __init__(self, resources: Resources) -> None:
+    def __init__(self, resources: Resources, retire: Callable[[Collection[CompiledNetwork]], None]) -> None:
         self._resources = resources
+        self._retire = retire
         self._storing = asyncio.Lock()
-        self._compiled: OrderedDict[Key, tuple[Catalog, CompiledNetwork]] = OrderedDict()
+        self._compiled: OrderedDict[Key, _Compiled] = OrderedDict()
 
     async def find(self, id: str, caller: Caller, catalog: Catalog) -> CompiledNetwork | None:
         """The caller's own reservation with that id, if it has not expired."""
@@ -41,27 +48,28 @@ class Reservations:
         record = await self._resources.store.get(key) if _ID.fullmatch(id) else None
         if record is None or record.owner != caller.subject:
             return None
-        compiled_for, network = self._compiled.pop(key, (None, None))
-        if network is None or compiled_for is not catalog:
-            if network:
-                await network.aclose()
-            try:
-                network = await _compile(id, jsonish.loads(record.value), catalog)
-            except (ConfigError, TurnError, ValueError, LookupError, TypeError) as error:
-                log.error(
-                    "the reservation %s is damaged, or no longer fits the registry: %s",
-                    id,
-                    type(error).__name__,
-                )
-                return None
-        self._compiled[key] = catalog, network
+        known = self._compiled.get(key)
+        if known and known.vetted_for == (catalog, caller.scopes):
+            self._compiled.move_to_end(key)
+            return known.network
+        try:
+            content = jsonish.loads(record.value)
+            if "copy_of" in content:
+                return _copy(id, catalog.find(content["copy_of"]))
+            network = await _compile(id, content, caller, catalog)
+        except (ConfigError, TurnError, ValueError, LookupError, TypeError) as error:
+            kind = type(error).__name__
+            log.error("the reservation %s is damaged, or no longer fits the registry: %s", id, kind)
+            return None
+        if replaced := self._compiled.pop(key, None):
+            self._retire([replaced.network])
+        self._compiled[key] = _Compiled(network, (catalog, caller.scopes))
         if len(self._compiled) > MAX_COMPILED:
-            await self._compiled.popitem(last=False)[1][1].aclose()
+            self._retire([self._compiled.popitem(last=False)[1].network])
         return network
 
-    async def aclose(self) -> None:
-        for _, network in self._compiled.values():
-            await network.aclose()
+    def close(self) -> None:
+        self._retire([each.network for each in self._compiled.values()])
 
     async def deploy(self, contents: Mapping[Reservation, Json], caller: Caller, catalog: Catalog) -> None:
         """All or none. A spec that is not valid, or not allowed, raises ValueError."""
@@ -70,7 +78,8 @@ class Reservations:
             if len(value) > MAX_SPEC_BYTES:
                 raise ValueError(f"a reserved network may have at most {MAX_SPEC_BYTES} bytes")
             try:
-                await _compile(reservation.id, jsonish.loads(value), catalog)
+                if "spec" in (content := jsonish.loads(value)):
+                    await (await _compile(reservation.id, content, caller, catalog)).aclose()
             except ConfigError as error:
                 raise ValueError(f"the network cannot be deployed:\n{error}") from None
         async with self._storing:
@@ -86,7 +95,9 @@ class Reservations:
         if again := [each.id for each in values if each.id in expiries]:
             raise ValueError(f"{again[0]} is already deployed")
         if len(expiries) + len(values) > limit:
-            message = f"there would be more than {limit} reservations, the limit of --max-reservations"
+            message = (
+                f"there would be more than {limit} reservations, the limit of {spell('max_reservations')}"
+            )
             raise TurnError(Code.LIMIT_EXCEEDED, message)
         puts = []
         for each, value in values.items():
@@ -103,11 +114,13 @@ class Reservations:
         return True
 
 
-async def _compile(id: str, content: Json, catalog: Catalog) -> CompiledNetwork:
-    if "copy_of" in content:  # It follows its original, guards included, and so stores none of its keys.
-        original = catalog.find(content["copy_of"])
-        return replace(original, spec=original.spec.model_copy(update={"name": id}), lasting=[])
-    return await asyncio.to_thread(compile_untrusted, id, content["spec"], content["peers"], catalog)
+def _copy(id: str, original: CompiledNetwork) -> CompiledNetwork:
+    """It follows its original, guards included, so it stores none of its keys and has nothing to close."""
+    return replace(original, spec=original.spec.model_copy(update={"name": id}))
+
+
+async def _compile(id: str, content: Json, caller: Caller, catalog: Catalog) -> CompiledNetwork:
+    return await asyncio.to_thread(compile_untrusted, id, content["spec"], content["peers"], catalog, caller)
 
 
 class Reservationist:

@@ -2,12 +2,11 @@
 
 import asyncio
 import builtins
-import logging
 import secrets
 import time
 import uuid
-from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Mapping
-from contextlib import aclosing, asynccontextmanager
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -19,7 +18,6 @@ from neuro_net.context import ANONYMOUS, Caller
 from neuro_net.descriptions import NetworkInfo, NodeInfo, Session, SessionPage
 from neuro_net.errors import Code, Problem, TurnError
 from neuro_net.events import Error, Event, Turn
-from neuro_net.runtime.network import CompiledNetwork
 from neuro_net.runtime.outside.hops import DEPTH_HEADER
 from neuro_net.runtime.run import Resources
 from neuro_net.runtime.threads import Threads
@@ -32,22 +30,19 @@ from neuro_net.service.firings import Firings
 from neuro_net.service.key_check import KeyCheck
 from neuro_net.service.leases import Leases
 from neuro_net.service.recording import Recorder, Recordings
+from neuro_net.service.reloading import Reloader
 from neuro_net.service.reservations import Reservations
 from neuro_net.service.running import CLEAN_UP_SECONDS, RunningTurn
 from neuro_net.service.sessions.archive import Archive
+from neuro_net.service.sessions.checkpointers import Checkpointers
 from neuro_net.service.sessions.histories import Histories
 from neuro_net.service.sessions.holding import Holds
 from neuro_net.service.sessions.records import Records
 from neuro_net.service.sessions.turns import Turns
-from neuro_net.service.stamps import stamps
 from neuro_net.service.upkeep import store_for, sweep_for_ever
 from neuro_net.telemetry.metrics import OVERLOADS
 from neuro_net.telemetry.tracing import incoming
 
-log = logging.getLogger(__name__)
-
-POLL_SECONDS = 0.5
-SAVE_SECONDS = 0.1
 SETTLING_SECONDS = 30.0
 
 
@@ -58,58 +53,47 @@ class Service:
         self.vault = resources.vault
         self._resources = resources
         self._forwarded = [*self.settings.forwarded_headers.replace(",", " ").split(), DEPTH_HEADER]
-        self._catalog = catalog
         self._turns: set[RunningTurn] = set()
-        self._retiring: set[asyncio.Task[None]] = set()
         self._draining = False
-        self._reservations = Reservations(resources)
+        self._reloader = Reloader(catalog, self._finishing)
+        self._reservations = Reservations(resources, self._reloader.retire)
         self._leases = Leases(resources.store)
         self.firings = Firings(resources.store, self._leases)
         self._recordings = Recordings(resources, self._leases)
         holds, histories = Holds(Records(resources), self._leases), Histories(resources.store)
-        self._take = Turns(holds, histories).take
-        self._archive = Archive(holds, histories)
+        self._checkpointers = Checkpointers(holds.records, lambda: self._catalog)
+        self._take = Turns(holds, histories, self._checkpointers).take
+        self._archive = Archive(holds, histories, self._checkpointers)
 
     @classmethod
     @asynccontextmanager
     async def open(cls, settings: Settings, catalog: Catalog | None = None) -> AsyncIterator[Self]:
         """Load the registry, and keep it up to date. Raises ConfigError if there is none."""
         catalog = catalog or await asyncio.to_thread(Catalog.load, settings)
-        root = catalog.project.root
+        project = catalog.project
         store, vault = await asyncio.to_thread(store_for, settings, catalog.registry)
-        keys = KeyCheck(settings, store, vault)
-        try:
+        async with AsyncExitStack() as closing:
+            threads = Threads(settings.max_threads)
+            closing.callback(threads.close)
+            for part in (store, project.models, project.outside):
+                closing.push_async_callback(part.aclose)
+            keys = KeyCheck(settings, store, vault)
             await store.check()
             await keys.join()
-        except BaseException:
-            await store.aclose()
-            raise
-        resources = Resources(
-            settings, catalog.project.models, Threads(settings.max_threads), store, vault, root
-        )
-        service = cls(resources, catalog)
-        _announce(service._catalog, None)
-        await _start(_networks(catalog))
-        chores = [
-            asyncio.create_task(each) for each in (service._watch(), sweep_for_ever(store), keys.keep())
-        ]
-        try:
+            service = cls(Resources(settings, project.models, threads, store, vault, project.root), catalog)
+            closing.push_async_callback(service._reloader.aclose)
+            closing.callback(service._reservations.close)
+            closing.push_async_callback(service._leases.aclose)
+            closing.push_async_callback(service.drain, 0)
+            await service._reloader.start()
+            chores = [sweep_for_ever(store), service._checkpointers.sweep_for_ever(), keys.keep()]
+            chores += [service._reloader.watch()] if settings.reload else []
+            closing.push_async_callback(_cancel, [asyncio.create_task(each) for each in chores])
             yield service
-        finally:
-            for task in chores:
-                task.cancel()
-            await service.drain(0)
-            await asyncio.wait(chores)
-            await service._leases.aclose()
-            for task in service._retiring:
-                task.cancel()
-            await asyncio.gather(*service._retiring, return_exceptions=True)
-            await service._reservations.aclose()
-            await _close(_networks(service._catalog))
-            await catalog.project.outside.aclose()
-            await resources.models.aclose()
-            await store.aclose()
-            resources.threads.close()
+
+    @property
+    def _catalog(self) -> Catalog:
+        return self._reloader.catalog
 
     @property
     def problems(self) -> dict[str, tuple[Problem, ...]]:
@@ -224,10 +208,10 @@ class Service:
     async def drain(self, grace: float) -> None:
         """Refuse new turns, give running ones the grace, and cancel the rest."""
         self._draining, ends_at = True, time.monotonic() + grace
-        await _finishing(self._turns, grace)
+        await self._finishing(grace)
         for running in self._turns:
             running.stop(Code.UNAVAILABLE, "the server is shutting down")
-        await _finishing(self._turns, CLEAN_UP_SECONDS + 0.1)
+        await self._finishing(CLEAN_UP_SECONDS + 0.1)
         if self._recordings.tasks:
             await asyncio.wait(self._recordings.tasks, timeout=1)
         await self._resources.background.drain(max(ends_at - time.monotonic(), 1))
@@ -257,64 +241,12 @@ class Service:
             message = f"{limit} turns are running, the limit of {spell('max_turns')}"
             raise TurnError(Code.OVERLOADED, message, retry_after=1)
 
-    async def _watch(self) -> None:
-        while self.settings.reload:
-            await asyncio.sleep(POLL_SECONDS)
-            old = self._catalog
-            watched = old.watched()
-            if (now := await asyncio.to_thread(stamps, watched)) == watched:
-                continue
-            await asyncio.sleep(SAVE_SECONDS)
-            if await asyncio.to_thread(stamps, watched) != now:  # An editor is still writing.
-                continue
-            try:
-                self._catalog = await asyncio.to_thread(old.reloaded)
-            except Exception:
-                log.exception("the registry could not be reloaded")
-                continue
-            _announce(self._catalog, old)
-            await _start(_networks(self._catalog) - _networks(old))
-            task = asyncio.create_task(self._retire(_networks(old) - _networks(self._catalog)))
-            self._retiring.add(task)
-            task.add_done_callback(self._retiring.discard)
-
-    async def _retire(self, networks: set[CompiledNetwork]) -> None:
-        """Close replaced networks once the turns that may still use them are over."""
-        try:
-            await _finishing(self._turns, None)
-        finally:
-            await _close(networks)
+    async def _finishing(self, seconds: float | None = None) -> None:
+        if self._turns:
+            await asyncio.wait([each.task for each in self._turns], timeout=seconds)
 
 
-async def _finishing(turns: set[RunningTurn], seconds: float | None) -> None:
-    if turns:
-        await asyncio.wait([each.task for each in turns], timeout=seconds)
-
-
-def _networks(catalog: Catalog) -> set[CompiledNetwork]:
-    return set(filter(None, catalog.networks.values()))
-
-
-async def _start(networks: Iterable[CompiledNetwork]) -> None:
-    for network in networks:
-        await network.start()
-
-
-async def _close(networks: Iterable[CompiledNetwork]) -> None:
-    for network in networks:
-        await network.aclose()
-
-
-def _announce(catalog: Catalog, old: Catalog | None) -> None:
-    """Log what is new in this version of the registry."""
-    known = set(old.all_problems() if old else ())
-    for problem in catalog.all_problems():
-        if problem not in known:
-            log.log(logging.WARNING if problem.warning else logging.ERROR, "%s", problem)
-    for name, served in catalog.served.items():
-        before = old.served.get(name) if old else None
-        if errors_in(served.problems) and (before is None or before.problems != served.problems):
-            outcome = "keeps its last good version" if served.network else "is not served"
-            log.error("the network '%s' did not load, and %s", name, outcome)
-        elif old and served.network is not (before and before.network):
-            log.info("reloaded the network '%s'", name)
+async def _cancel(tasks: list[asyncio.Task[None]]) -> None:
+    for task in tasks:
+        task.cancel()
+    await asyncio.wait(tasks)

@@ -1,6 +1,6 @@
 """What a store can do. Sessions, approvals, reservations and users' data are all built on this."""
 
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -26,6 +26,9 @@ class Record:
     expires_at: float | None
     log_length: int
 
+
+SERVER = ""
+"""As a tenant: for the records that belong to none."""
 
 ABSENT = 0
 """As `expect`: the record must not exist."""
@@ -82,3 +85,14 @@ class Store(Protocol):
         """Remove expired records of every tenant, without reading their values. Returns how many."""
 
     async def aclose(self) -> None: ...
+
+
+async def every(store: Store, tenant: str, kind: str, owner: str | None = None) -> AsyncIterator[Record]:
+    """Go through all pages of a listing."""
+    after = None
+    while True:
+        records, after = await store.list(tenant, kind, owner=owner, after=after)
+        for record in records:
+            yield record
+        if after is None:
+            return

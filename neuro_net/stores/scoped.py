@@ -10,7 +10,7 @@ from typing import Any
 
 from neuro_net import jsonish
 from neuro_net.errors import Code, TurnError
-from neuro_net.stores.base import ABSENT, Conflict, Delete, Key, Put, Store
+from neuro_net.stores.base import ABSENT, Conflict, Delete, Key, Put, Store, every
 
 _ATTEMPTS = 100
 
@@ -39,13 +39,9 @@ class ScopedStore:
 
     async def items(self, group: str | None = None) -> AsyncIterator[tuple[str, Any]]:
         """Keys and values, last written first: of one group, or of all."""
-        owner, after = None if group is None else _text("group", group), None
-        while True:
-            records, after = await self._store.list(self._tenant, self._kind, owner=owner, after=after)
-            for record in records:
-                yield record.key.id, jsonish.loads(record.value)
-            if after is None:
-                return
+        owner = None if group is None else _text("group", group)
+        async for record in every(self._store, self._tenant, self._kind, owner):
+            yield record.key.id, jsonish.loads(record.value)
 
     async def update(
         self,

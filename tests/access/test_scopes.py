@@ -1,11 +1,15 @@
 import asyncio
+import re
 import sys
+from pathlib import Path
 
 import pytest
 
-from neuro_net import ConfigError, TurnError
+from neuro_net import ConfigError, Network, NetworkBuilder, TurnError
+from neuro_net.config.settings import Settings
 from neuro_net.errors import Code
 from neuro_net.events import Decision
+from neuro_net.service.catalog import Catalog
 from neuro_net.testing import Call
 
 KIT = '''
@@ -161,6 +165,46 @@ async def test_a_tenant_gets_its_own_model_tools_and_instructions(serve, endpoin
     assert (ours.model, theirs.model) == ("gpt-4o", "gpt-5.2")
     assert set(theirs.tools) - set(ours.tools) == {"count", "__part"}
     assert "error" in (await acme.chat("desk", "call reach count")).text
+
+
+async def test_a_tenants_model_makes_its_titles_and_runs_its_copies(serve, endpoint):
+    entry = "{ class = neuro_net.middleware.NetworkCopyMiddleware, allow.reservations = true }"
+    more = {
+        "access.hocon": "tenants.acme.networks.payroll.llm_config.model_name = gpt-4o",
+        "registries/payroll.hocon": f"auto_title = true\n{solo('payroll')}",
+        "registries/part.hocon": f"middleware = [{entry}]\n{solo('copier')}",
+    }
+    served = await serve(FILES | more)
+    acme = await served.user("admin")
+    endpoint.script = ["Paid.", "A title", '{"agent_name": "payroll"}', "Paid again."]
+    await acme.chat("payroll", "hi", session_id="s")
+    await served.server.service.settle()
+    (copy,) = re.findall(r"copy_cat-[\w-]+", (await acme.chat("part", "copy")).text)
+    await acme.chat(copy, "hi")
+    assert [each.model for each in endpoint.requests] == ["gpt-4o", "gpt-4o", "gpt-5.2", "gpt-4o"]
+
+
+@pytest.mark.parametrize("lose", [Path.unlink, lambda path: path.write_text("")], ids=["deleted", "emptied"])
+def test_an_access_file_that_goes_missing_stays_in_force(project, lose):
+    project.write(FILES | {"access.hocon": ACCESS})
+    catalog = Catalog.load(Settings(registry=str(project.registries)))
+    lose(project.root / "access.hocon")
+    catalog = catalog.reloaded()
+    assert "acme" in catalog.access.spec.tenants
+    assert catalog.access.problems
+    project.write({"access.hocon": "roles {}"})
+    assert not catalog.reloaded().access.spec.tenants
+
+
+async def test_the_access_file_applies_to_a_network_made_in_python(project):
+    project.write(
+        {"rules.hocon": "tenants.default.networks.own.instructions.a { production = v, versions.v = Ours }"}
+    )
+    builder = NetworkBuilder("own").agent("a", "Theirs")
+    async with Network.load(
+        builder, store="memory://", access_file=str(project.root / "rules.hocon")
+    ) as network:
+        assert (await network.chat("hi")).text == "Ours"
 
 
 async def test_a_saved_access_file_takes_effect_unless_it_is_broken(serve, project, caplog):

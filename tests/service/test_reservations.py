@@ -9,7 +9,7 @@ from neuro_net.config.settings import Settings
 from neuro_net.context import Caller
 from neuro_net.errors import Code
 from neuro_net.events import Turn
-from neuro_net.service import Service
+from neuro_net.service import Service, reservations
 from neuro_net.stores import Key, Put, open_store
 from neuro_net.testing import Call
 
@@ -63,6 +63,22 @@ class Note(AgentMiddleware):
 
 class Unused(Note): ...
 '''
+
+LASTING = """
+import asyncio
+
+seen, begun, go_on = [], asyncio.Event(), asyncio.Event()
+
+
+class Lasting(AgentMiddleware):
+    async def abefore_agent(self, state, runtime):
+        begun.set()
+        await go_on.wait()
+        seen.append("used")
+
+    async def aclose(self):
+        seen.append("closed")
+"""
 
 NETWORK = """agents = [
   { name = maker, instructions = maker, tools = [deploy, pair, refund], allow.to_upstream.sly_data = [handle]
@@ -150,7 +166,7 @@ async def test_a_damaged_reservation_is_not_found_and_harms_no_other(maker, proj
 
 
 def note(**args):
-    return spec(middleware=[{"class": "kit.Note", "args": {"note": "other words", **args}}])
+    return spec(middleware=[{"class": "kit.Note", "args": {"note": "hello", "folder": "registries", **args}}])
 
 
 @pytest.mark.parametrize(
@@ -158,14 +174,12 @@ def note(**args):
     [
         (spec(tools=["nothing"]), "unknown tool 'nothing'"),
         (spec(middlewares=[]), "did you mean 'middleware'"),
-        (spec(middleware=[{"class": "kit.Unused", "args": {"note": "x"}}]), "the class 'kit.Unused'"),
-        (note(note={"class": "subprocess.Popen", "args": {"args": "id"}}), "subprocess.Popen"),
+        (spec(middleware=[{"class": "kit.Unused", "args": {"note": "x"}}]), "the middleware 'kit.Unused'"),
+        (note(note={"class": "subprocess.Popen", "args": {"args": "id"}}), "'note'"),
         (note(folder="elsewhere"), "'folder'"),
-        (note(note="/etc/passwd"), "/etc/passwd"),
-        (note(note=".env"), ".env"),
-        (note(note="os.abort"), "os.abort"),
-        (spec(llm_config={"openai_api_base": "http://127.0.0.1:9/v1"}), "openai_api_base"),
-        (spec(llm_config={"model_kwargs": {"base_url": "127.0.0.1:9"}}), "base_url"),
+        (note(note=".env"), "'note'"),
+        (spec(llm_config={"openai_api_base": "http://127.0.0.1:9/v1"}), "'base_url'"),
+        (spec(llm_config={"model_kwargs": {"base_url": "127.0.0.1:9"}}), "model_kwargs"),
         (
             spec(llm_config={"class": "neuro_net.testing.ScriptedModel", "script": "os.abort"}),
             "ScriptedModel",
@@ -174,7 +188,7 @@ def note(**args):
         (spec(tools=["http://127.0.0.1:9/net"]), "http://127.0.0.1:9/net"),
         (spec(tools=["mesh:finance.*"]) | {"mesh": {"namespace": "shop"}}, "mesh:finance.*"),
         (spec(graph="kit.Unused"), "kit.Unused"),
-        (spec(tools=[{"command": "id"}]), "a program"),
+        (spec(tools=[{"command": "id"}]), "the program 'id'"),
         (spec() | {"llm_info_file": "server.txt"}, "llm_info_file"),
         ({"tools": [*spec(tools=["x"])["tools"], {"name": "x", "toolbox": "fetch_page"}]}, "fetch_page"),
     ],
@@ -186,12 +200,28 @@ async def test_a_spec_gets_no_power_that_the_registry_has_not_used(maker, data, 
 
 
 async def test_what_the_registry_uses_or_the_settings_allow_can_be_named(maker):
-    network = await maker(reservations_allow="kit.Unused")
+    network = await maker(reservations_allow="kit.Unused, kit.Unused:note")
     for data in (
         note(folder="registries"),
         spec(middleware=[{"class": "kit.Unused", "args": {"note": "x"}}]),
     ):
         assert (await deploy(network, data)).startswith("made_up")
+
+
+async def test_a_reservation_is_not_closed_under_its_running_turn(load, endpoint, monkeypatch):
+    monkeypatch.setattr(reservations, "MAX_COMPILED", 1)
+    endpoint.script = script
+    network = await load(NETWORK, {"kit.py": KIT + LASTING}, reservations_allow="kit.Lasting")
+    slow = await deploy(network, spec(middleware=[{"class": "kit.Lasting", "shared": True}]))
+    other, kit = await deploy(network, spec()), sys.modules["kit"]
+    assert kit.seen == ["closed"]  # The one that was made to check the spec.
+    turn = asyncio.create_task(network.chat("hi", network=slow))
+    await kit.begun.wait()
+    await network.chat("hi", network=other)
+    kit.go_on.set()
+    await turn
+    await network.aclose()
+    assert kit.seen == ["closed", "used", "closed"]
 
 
 async def test_substitutions_stay_text(maker):

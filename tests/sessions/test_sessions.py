@@ -98,6 +98,15 @@ async def test_deletion_takes_approvals_requests_and_the_running_turn(shop, stor
     assert (await network.sessions()).sessions == ()
 
 
+async def test_expiry_takes_the_record_of_a_failed_turn_too(shop, endpoint):
+    network = await shop("memory://")
+    await network.chat("hello", session_id="s")
+    endpoint.script = []
+    assert await code_of(network.chat("hello", session_id="s", request_id="r")) is Code.MODEL_ERROR
+    assert await network.expire_sessions(0) == 1
+    assert (await collect(network.rejoin("r")))[-1].code is Code.NOT_FOUND
+
+
 async def test_session_days_removes_idle_sessions(shop, store_url):
     network = await shop(store_url, session_days=0.5 / 86400)
     paused = await network.chat("do refund:1", session_id="s")

@@ -13,12 +13,11 @@ from pydantic import TypeAdapter
 from neuro_net import jsonish
 from neuro_net.errors import Code, TurnError
 from neuro_net.service.access.identity import Identity, refusal
-from neuro_net.stores import ABSENT, Delete, Key, Put, Store
+from neuro_net.stores.base import ABSENT, SERVER, Delete, Key, Put, Store, every
 
 REVOCATION_SECONDS = 1.0
 """How long a server trusts a key without asking the store again."""
 
-_SERVER = ""  # A key's tenant is not known until the key is found, so keys belong to none.
 _KIND = "api-key"
 _FORM = re.compile(r"nn_([0-9a-f]{12})_[\w-]{43}")
 
@@ -63,13 +62,8 @@ class Keys:
         return secret
 
     async def list(self, tenant: str | None = None) -> AsyncIterator[ApiKey]:
-        after = None
-        while True:
-            records, after = await self._store.list(_SERVER, _KIND, owner=tenant, after=after)
-            for record in records:
-                yield _READER.validate_json(record.value)
-            if after is None:
-                return
+        async for record in every(self._store, SERVER, _KIND, tenant):
+            yield _READER.validate_json(record.value)
 
     async def revoke(self, id_or_key: str) -> None:
         id = whole[1] if (whole := _FORM.fullmatch(id_or_key)) else id_or_key
@@ -88,7 +82,8 @@ class Keys:
 
 
 def _place(id: str) -> Key:
-    return Key(_SERVER, _KIND, id)
+    # A key's tenant is not known until the key is found, so keys belong to none.
+    return Key(SERVER, _KIND, id)
 
 
 def _digest(secret: str) -> str:

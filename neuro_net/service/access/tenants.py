@@ -29,10 +29,13 @@ class Access:
     def reloaded(self, project: Project, networks: Networks) -> Self:
         named = project.settings.access_file
         path, started = Path(named).absolute() if named else project.root / "access.hocon", time.time_ns()
-        if not named and not path.exists():
+        is_in_force = self.spec != AccessSpec()
+        if not (named or is_in_force or path.exists()):
             return type(self)(stamps=stamps([path], started))
         try:
             spec, document = read_access(path, project.root)
+            if is_in_force and not document.data:  # Such as by a save or a deployment that is under way.
+                raise Source(path).error("it is empty; to lift all that it held, write `roles {}`")
         except ConfigError as error:
             files = error.files if isinstance(error, DocumentError) else self.stamps
             return replace(self, problems=error.problems, stamps=stamps({path, *files}, started))
@@ -56,6 +59,8 @@ def _bad_models(access: AccessSpec, source: Source, project: Project) -> Iterato
 
 def overrides_of(tenant: Tenant, network: CompiledNetwork, registry: Networks) -> Overrides:
     name = network.spec.name
+    if name not in registry:  # A copy is treated as its original is.
+        name = next((key for key, each in registry.items() if each and each.agents is network.agents), name)
     own = tenant.networks.get(name, NetworkOverrides())
     disabled = own.disabled_tools if name in registry else _disabled_anywhere(tenant, network, registry)
     tools = [tool.name for each in disabled for tool in network.tools.get(each, ())]

@@ -62,7 +62,8 @@ class Tokens:
         return Identity(tenant, claims["sub"], scopes, _words(claims.get("roles")), until, claims)
 
     async def _key(self, id: str | None, algorithm: str) -> jwt.PyJWK:
-        if self._find(id) is None or time.monotonic() > self._fetched_at + KEYS_SECONDS:
+        is_due = time.monotonic() > self._fetched_at + KEYS_SECONDS and not self._fetching.locked()
+        if is_due or self._find(id) is None:
             async with self._fetching:
                 if time.monotonic() > self._tried_at + RETRY_SECONDS:
                     await self._fetch()
@@ -85,15 +86,9 @@ class Tokens:
         url, issuer = self._settings.jwt_keys_url, self._settings.jwt_issuer or ""
         try:
             async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(5), trust_env=True) as http:
-                url = (
-                    url
-                    or (await _get(http, f"{issuer.rstrip('/')}/.well-known/openid-configuration"))[
-                        "jwks_uri"
-                    ]
-                )
-                self._keys = [
-                    key for key in (await _get(http, url))["keys"] if key.get("use", "sig") == "sig"
-                ]
+                discovery = f"{issuer.rstrip('/')}/.well-known/openid-configuration"
+                published = await _get(http, url or (await _get(http, discovery))["jwks_uri"])
+                self._keys = [key for key in published["keys"] if key.get("use", "sig") == "sig"]
                 self._fetched_at = time.monotonic()
         except (
             aiohttp.ClientError,

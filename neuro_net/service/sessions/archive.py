@@ -9,6 +9,7 @@ from neuro_net.descriptions import Session, SessionInfo, SessionPage, SessionSta
 from neuro_net.errors import Code, TurnError
 from neuro_net.events import Json
 from neuro_net.service.naming import id_in, own_key
+from neuro_net.service.sessions.checkpointers import Checkpointers
 from neuro_net.service.sessions.histories import Histories
 from neuro_net.service.sessions.holding import Holds
 from neuro_net.service.sessions.records import Head, Stored, approval_key, head_in, missing, state_key
@@ -18,10 +19,11 @@ MAX_PAGE = 1000
 
 
 class Archive:
-    def __init__(self, holds: Holds, histories: Histories) -> None:
+    def __init__(self, holds: Holds, histories: Histories, checkpointers: Checkpointers) -> None:
         self._records, self._leases, self._signals = holds.records, holds.leases, holds.signals
         self._store = holds.records.store
         self._histories = histories
+        self._checkpointers = checkpointers
 
     async def page(self, caller: Caller, after: str | None, limit: int) -> SessionPage:
         if not (isinstance(limit, int) and 0 < limit <= MAX_PAGE):
@@ -57,6 +59,7 @@ class Archive:
                 if head and head.queue:
                     await self._leases.obey(key.tenant)
                 await self._delete_requests(key)
+                await self._forget(key, head)
                 return
         raise missing(key)
 
@@ -84,16 +87,22 @@ class Archive:
         for record, head in sessions:
             if head is None or head.has_requests:
                 await self._delete_requests(record.key)
+            await self._forget(record.key, head)
         return len(sessions)
 
     def _removal(self, record: Record, head: Head | None) -> list[Put | Delete]:
         key = record.key
         changes: list[Put | Delete] = [Delete(key, record.version), Delete(state_key(key))]
         if head:
-            self._histories.forget(head.uid)
             changes += [Delete(approval_key(key, id)) for id in head.approvals]
             changes += [self._leases.stop_order(key.tenant, t, "the session was deleted") for t in head.queue]
         return changes
+
+    async def _forget(self, key: Key, head: Head | None) -> None:
+        if head:
+            self._histories.forget(head.uid)
+            self._records.forget(head.uid)
+            await self._checkpointers.forget(key, head.uid)
 
     async def _delete_requests(self, session: Key) -> None:
         while requests := (await self._store.list(session.tenant, "request", owner=session.id))[0]:

@@ -29,14 +29,16 @@ class Holds:
         self.signals = Signals()
 
     @asynccontextmanager
-    async def hold(self, key: Key, network: str, overlap: Overlap, stop: Stop) -> AsyncIterator["Hold"]:
+    async def hold(
+        self, key: Key, network: str, overlap: Overlap, stop: Stop, is_recorded: bool
+    ) -> AsyncIterator["Hold"]:
         """Wait for the session, which is made if it is new. `stop` cancels the caller's turn."""
         watch = self.signals.watch(key)
         with self.leases.ticket(key.tenant, stop) as ticket:
             hold = Hold(self, key, ticket)
             try:
                 async with watch.topic.line:
-                    await hold.join(network, overlap)
+                    await hold.join(network, overlap, is_recorded)
                 news = True
                 while hold.stored.head.queue[0] != ticket:
                     await watch.wait(news=news)
@@ -59,7 +61,7 @@ class Hold:
         self._ticket = ticket
         self._may_be_queued = False
 
-    async def join(self, network: str, overlap: Overlap) -> None:
+    async def join(self, network: str, overlap: Overlap, is_recorded: bool) -> None:
         while True:
             self.stored = await self._records.read(self._key) or _new(self._key, network)
             head, orders = await self._without_dead(self.stored.head)
@@ -67,6 +69,7 @@ class Hold:
             if overlap == "replace":
                 orders += self._stop_orders(head.queue, "a newer turn on the session replaced this one")
             self._may_be_queued = True
+            head = replace(head, has_requests=True) if is_recorded else head
             with suppress(Conflict):
                 await self._write(replace(head, queue=(*head.queue, self._ticket)), orders)
                 break

@@ -125,7 +125,7 @@ class Records:
             raise damaged(stored.key) from None
 
     def put(self, stored: Stored, head: Head, append: tuple[bytes, ...] = ()) -> Put:
-        expires_at = self._expiry(head.active_at)
+        expires_at = self.expiry(head.active_at)
         if expires_at and head.queue:
             expires_at = max(expires_at, time.time() + self._settings.max_turn_seconds)
         return Put(
@@ -136,7 +136,7 @@ class Records:
         self, stored: Stored, state: State, approvals: tuple[str, ...], active_at: float
     ) -> list[Put | Delete]:
         """The changes that give a session this state and these approval records."""
-        key, expires_at = stored.key, self._expiry(active_at)
+        key, expires_at = stored.key, self.expiry(active_at)
         changes: list[Put | Delete] = [
             *(Put(approval_key(key, id), id_in(key).encode(), expires_at=expires_at) for id in approvals),
             *(Delete(approval_key(key, id)) for id in stored.head.approvals if id not in approvals),
@@ -150,13 +150,16 @@ class Records:
             changes.append(Delete(state_key(key)))
         return changes
 
+    def forget(self, uid: str) -> None:
+        self._states.pop(uid, None)
+
     def _remember(self, uid: str, active_at: float, state: bytes) -> None:
         """Safe before the write: if that fails, no head has this `active_at`."""
-        self._states.pop(uid, None)
+        self.forget(uid)
         if len(state) <= _CACHED_STATE_BYTES:
             self._states[uid] = active_at, state
         if len(self._states) > _CACHED_STATES:
             self._states.popitem(last=False)
 
-    def _expiry(self, active_at: float) -> float | None:
+    def expiry(self, active_at: float) -> float | None:
         return active_at + days * 86400 if (days := self._settings.session_days) else None

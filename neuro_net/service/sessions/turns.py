@@ -1,6 +1,7 @@
 """Takes a turn: with no store, or on a session, which is committed before the client hears the answer."""
 
 import secrets
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import replace
@@ -8,12 +9,14 @@ from functools import partial
 
 from neuro_net.errors import Code, TurnError
 from neuro_net.events import Final, Json, Overlap, Progress
+from neuro_net.runtime.checkpoints import Thread
 from neuro_net.runtime.network import CompiledNetwork
 from neuro_net.runtime.run import Run
 from neuro_net.runtime.turn import Memory, Outcome, Pause, take_turn
 from neuro_net.service.naming import id_in, own_key
 from neuro_net.service.recording import Recorder
 from neuro_net.service.running import RunningTurn
+from neuro_net.service.sessions.checkpointers import Checkpointers, delete_threads
 from neuro_net.service.sessions.histories import Histories
 from neuro_net.service.sessions.holding import Hold, Holds
 from neuro_net.service.sessions.records import missing
@@ -23,10 +26,11 @@ from neuro_net.stores.base import Key
 
 
 class Turns:
-    def __init__(self, holds: Holds, histories: Histories) -> None:
+    def __init__(self, holds: Holds, histories: Histories, checkpointers: Checkpointers) -> None:
         self._holds = holds
         self._records = holds.records
         self._histories = histories
+        self._checkpointers = checkpointers
 
     async def take(self, recorder: Recorder | None, running: RunningTurn) -> Final:
         run, turn = running.run, running.run.turn
@@ -35,7 +39,12 @@ class Turns:
         network = await _find(run, turn.network)
         if recorder:
             recorder.worked = True
-        outcome = await _work(running, network, turn.chat_context)
+        try:
+            outcome = await _work(running, network, turn.chat_context)
+        finally:
+            if conversation := run.state.get(Thread):  # A checkpointer has kept this turn alone.
+                used = [each for each in self._checkpointers.keepers if each.agent in run.calls]
+                run.resources.background.start(partial(delete_threads, conversation, used), repr)
         if outcome.pause is None:
             if recorder:
                 await recorder.finish(outcome.final)
@@ -97,8 +106,18 @@ class Turns:
     ) -> AsyncIterator[tuple[Hold, Visit]]:
         if recorder:
             recorder.session = key.id
-        async with self._holds.hold(key, network.spec.name, overlap, running.stop) as hold:
-            yield hold, Visit(hold, self._records, self._histories, network.spec.save_messages)
+        uid = None
+        try:
+            async with self._holds.hold(
+                key, network.spec.name, overlap, running.stop, bool(recorder)
+            ) as hold:
+                uid = hold.stored.head.uid
+                await self._checkpointers.look_again(key, uid, self._records.expiry(time.time()))
+                yield hold, Visit(hold, self._records, self._histories, network.spec.save_messages)
+        except BaseException:
+            if uid:  # It was the session's first turn, or the session was deleted under it.
+                await self._checkpointers.forget_if_gone(key, uid)
+            raise
 
     async def _commit(
         self,
@@ -116,7 +135,8 @@ class Turns:
         began_from = context.get("messages", []) if context else []
         await visit.commit(outcome, began_from, partial(recorder.write, final) if recorder else None)
         if network.spec.auto_title and visit.messages and not (hold.stored.head.title or outcome.pause):
-            job = partial(give_title, self._records, hold.stored, network.front_man, visit.messages)
+            tenant = run.overrides(network.spec.name)
+            job = partial(give_title, self._records, hold.stored, network, tenant, visit.messages)
             run.resources.background.start(job, lambda error: f"no title was made ({type(error).__name__})")
         return final
 

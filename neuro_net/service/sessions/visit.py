@@ -81,7 +81,6 @@ class Visit:
         except ValueError:
             reason = "it contains itself, or is nested too deeply"
             raise TurnError(Code.INTERNAL, f"the turn's data cannot be stored: {reason}") from None
-        head = self._hold.stored.head
         await self._save(
             messages,
             state,
@@ -89,8 +88,7 @@ class Visit:
             leaving=True,
             write=write,
             interrupted=False,
-            turns=head.turns + 1,
-            has_requests=head.has_requests or write is not None,
+            turns=self._hold.stored.head.turns + 1,
         )
 
     async def _save(self, messages: Messages, state: State, approvals: tuple[str, ...], **more: Any) -> None:
