@@ -147,7 +147,9 @@ def check_edges(nodes: Mapping[str, NodeSpec], edges: list[EdgeSpec], checker: C
             checker.error(node.source, "it cannot reach the end: no chain of edges leads from here to END")
         if node.name not in started and after[node.name] - {END}:
             checker.error(node.source, "it cannot be reached: no chain of edges leads here from START")
-        earlier = reached(node.name, before.__getitem__) if node.dependencies else set()
+        earlier = before[node.name]
+        if not earlier.issuperset(node.dependencies):
+            earlier = reached(node.name, before.__getitem__)
         for index, name in enumerate(node.dependencies):
             if name in nodes and name not in earlier:
                 message = f"it depends on '{name}', but no chain of edges leads from there to here"

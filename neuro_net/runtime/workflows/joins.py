@@ -1,7 +1,7 @@
 """Decides which of the steps that are due can run now, and which must wait for another branch."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from math import inf
 
 from neuro_net.config.schema import START, EdgeSpec
@@ -19,7 +19,8 @@ class Joins:
             for target in edge.targets:
                 self.before[target].add(edge.start)
         self._upstream: dict[str, dict[str, int]] = {}
-        self._dominators = _dominators(edges)
+        self._bits = {name: 1 << index for index, name in enumerate((START, *self.before))}
+        self._dominators = _dominators(edges, self._bits)
 
     def ready(self, due: Sequence[str]) -> list[str]:
         if len(due) < 2:
@@ -40,7 +41,7 @@ class Joins:
         if name not in self._upstream:
             distances, waiting = {name: 0}, [name]
             for step in waiting:
-                if step == name or step not in self._dominators[name]:
+                if step == name or not self._bits.get(step, 0) & self._dominators[name]:
                     fresh = self.before[step] - distances.keys()
                     distances |= dict.fromkeys(fresh, distances[step] + 1)
                     waiting += fresh
@@ -48,15 +49,15 @@ class Joins:
         return self._upstream[name]
 
 
-def _dominators(edges: Sequence[EdgeSpec]) -> dict[str, frozenset[str]]:
-    """For each step, those that lie on every way to it from START."""
+def _dominators(edges: Sequence[EdgeSpec], bits: Mapping[str, int]) -> dict[str, int]:
+    """For each step, those that lie on every way to it from START. As sets, a long chain's take gigabytes."""
     after: defaultdict[str, list[str]] = defaultdict(list)
     for edge in edges:
         after[edge.start] += edge.targets
-    found, waiting = {START: frozenset([START])}, [START]
+    found, waiting = {START: bits[START]}, [START]
     for step in waiting:
         for target in after[step]:
-            through = found[step] | {target}
+            through = found[step] | bits[target]
             if (common := found.get(target, through) & through) != found.get(target):
                 found[target] = common
                 waiting.append(target)
