@@ -120,6 +120,8 @@ def read_text(path: Path) -> str:
 @lru_cache(maxsize=256)
 def _parse(text: str, path: Path) -> Node:
     """Keyed by content, so that a shared include or an unchanged file is parsed once."""
+    if text.startswith("```"):
+        raise Source(path, 1).error("this is a Markdown fence; remove its first and last lines")
     try:
         return (parse_yaml if path.suffix.lower() in (".yaml", ".yml") else parse_hocon)(text, path)
     except RecursionError:

@@ -80,7 +80,7 @@ class NodeReader:
         if "toolbox" in node and node.pop("class", None):
             checker.warn(source.at("class"), "'class' is ignored beside 'toolbox'")
         if isinstance(name, str) and not re.fullmatch(r"[A-Za-z0-9_/-]+", name):
-            checker.error(source.at("name"), "a name may hold only letters, digits, '_' and '-'")
+            checker.error(source.at("name"), "a name may hold only letters from A to Z, digits, '_' and '-'")
         if name is not None:
             node["name"] = name.replace("/", "_") if isinstance(name, str) else name
 

@@ -31,7 +31,9 @@ def parse_yaml(content: str, file: Path) -> Node:
         return _Reader(content, file).document()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise Source(file, line).error(", ".join(filter(None, (error.context, error.problem)))) from None
+        reason = ", ".join(filter(None, (error.context, error.problem)))
+        advice = "; indent with spaces, not tabs" if r"'\t'" in reason else ""
+        raise Source(file, line).error(reason + advice) from None
     except yaml.reader.ReaderError as error:
         raise Source(file, content.count("\n", 0, error.position) + 1).error(error.reason) from None
 

@@ -284,7 +284,7 @@ def test_threads_do_not_disturb_each_other_or_pyparsing(project):
         (".yaml", "a:\n  -\xa0b", "special space"),
         (".yaml", "a: 1\nb: {requires_human_approval:true}", "a space is missing"),
         (".json", '{"a":\n\xa01}', "special space"),
-        (".yaml", "a: 1\n\tb: 2", "cannot start any token"),
+        (".yaml", "a: 1\n\tb: 2", "indent with spaces"),
         (".yaml", "a: 1\nb: !!python/name:os.getcwd", "tag"),
         (".yaml", "a: 1\nb: &b [*b]", "anchor"),
         (".yaml", "a: 1\n---\nb: 2", "one YAML document"),
@@ -297,6 +297,11 @@ def test_json_and_yaml_are_refused_with_a_line(read, suffix, text, words):
     problem = refusal(read, text, suffix)
     assert problem.line == 2
     assert words in problem.message
+
+
+@pytest.mark.parametrize("suffix", [".hocon", ".json", ".yaml"])
+def test_a_markdown_fence_is_named(read, suffix):
+    assert "Markdown fence" in refusal(read, '```json\n{"a": 1}\n```', suffix).message
 
 
 def test_yaml_guesses_no_types(read):
