@@ -2,7 +2,11 @@
 
 import asyncio
 import os
+import shutil
 import subprocess
+import tempfile
+from contextlib import chdir
+from pathlib import Path
 from statistics import median
 from time import perf_counter
 
@@ -29,6 +33,17 @@ def seconds_until(expected: str, *arguments: str, typed: str = "") -> float:
     return times[0]
 
 
+def seconds_to_test(cases: int) -> float:
+    """In a new project, with copies of its one case."""
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run([NEURO_NET, "init", folder], check=True, capture_output=True)
+        (case,) = Path(folder, "tests").glob("*.hocon")
+        for number in range(1, cases):
+            shutil.copy(case, case.with_stem(f"copy{number}"))
+        with chdir(folder):
+            return seconds_until(f"{cases} passed", "test")
+
+
 async def run(count: int) -> list[Row]:
     async with started(OURS["grpc"], Model()) as at:
         chat = ("chat", "single", "--server", f"127.0.0.1:{at.port}")
@@ -37,6 +52,7 @@ async def run(count: int) -> list[Row]:
     return [
         ("`neuro-net --help`", median(helps), 0.3),
         ("`neuro-net chat --server`, to its first answer", median(chats), 0.6),
+        ("`neuro-net test`, 100 scripted cases", median(seconds_to_test(100) for _ in range(count)), ""),
     ]
 
 
