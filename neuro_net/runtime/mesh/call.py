@@ -14,7 +14,7 @@ from neuro_net.events import Approval, Error, Event, Final, Json, Message, Progr
 from neuro_net.runtime.approvals import Rejected, ask_person, pause
 from neuro_net.runtime.frame import Frame
 from neuro_net.runtime.mesh.contract import Address, Handback, Handover, Mesh, NotReached
-from neuro_net.runtime.outside.hops import MAX_AMOUNT, onward_headers, speaker_at
+from neuro_net.runtime.outside.hops import MAX_AMOUNT, late, onward_headers, speaker_at
 from neuro_net.runtime.sly_data import allowed
 from neuro_net.runtime.tools.base import ToolFailure
 from neuro_net.runtime.tools.external import fenced, relays, result_text
@@ -99,7 +99,7 @@ class MeshCall:
         except NotReached:
             raise
         except TimeoutError:
-            raise ToolFailure(f"{peer} gave no answer within {self._seconds:g} s") from None
+            raise late(peer, self._seconds) from None
         except TurnError as error:
             raise ToolFailure(f"{error}. The call may have run: check before repeating it.") from None
         self._take(peer, back)

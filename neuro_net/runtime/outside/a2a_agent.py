@@ -13,7 +13,7 @@ from neuro_net.config.schema import Allow, NodeSpec
 from neuro_net.events import Json
 from neuro_net.runtime.frame import Frame
 from neuro_net.runtime.outside.extras import import_with
-from neuro_net.runtime.outside.hops import onward_headers
+from neuro_net.runtime.outside.hops import late, onward_headers
 from neuro_net.runtime.outside.mcp_servers import Server
 from neuro_net.runtime.outside.recent import Recent
 from neuro_net.runtime.sly_data import allowed
@@ -79,7 +79,7 @@ class A2aAgent:
             async with asyncio.timeout(self._seconds):
                 text, returned = await agent.ask(args["inquiry"], sly_data, onward_headers(frame))
         except TimeoutError:
-            raise ToolFailure(f"{self._label} gave no answer within {self._seconds:g} s") from None
+            raise late(self._label, self._seconds) from None
         except ToolFailure as error:
             raise ToolFailure(f"{self._label} failed: {error}") from None
         frame.sly_data.update(allowed(returned, self._allow.from_downstream.sly_data))

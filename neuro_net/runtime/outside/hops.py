@@ -7,6 +7,7 @@ from copy import copy
 from neuro_net.config.settings import spell
 from neuro_net.errors import Code
 from neuro_net.runtime.frame import Frame
+from neuro_net.runtime.tools.base import ToolFailure
 
 DEPTH_HEADER = "neuro-net-depth"
 REQUEST_ID = "request_id"
@@ -33,6 +34,10 @@ def onward_headers(frame: Frame) -> dict[str, str]:
         TraceContextTextMapPropagator().inject(headers)
     request_id = request_id or secrets.token_hex(8)
     return headers | {REQUEST_ID: f"{request_id}~depth-{depth}", DEPTH_HEADER: str(depth)}
+
+
+def late(who: object, seconds: float) -> ToolFailure:
+    return ToolFailure(f"{who} gave no answer within {seconds:g} s. The call may have run.")
 
 
 def speaker_at(frame: Frame, origin: tuple[str, ...] = (), instances: tuple[int, ...] = ()) -> Frame:

@@ -13,6 +13,7 @@ from neuro_net.errors import did_you_mean
 from neuro_net.events import Json
 from neuro_net.runtime.frame import Frame
 from neuro_net.runtime.models.calls import functions_of
+from neuro_net.runtime.outside.hops import late
 from neuro_net.runtime.outside.mcp_connections import Connections
 from neuro_net.runtime.outside.mcp_servers import Server
 from neuro_net.runtime.outside.recent import Recent
@@ -96,9 +97,6 @@ class McpTools:
             async with asyncio.timeout(self._seconds):
                 return await self._connections.call(server, frame.run, name, args)
         except TimeoutError:
-            message = (
-                f"{self._server.label} gave no answer within {self._seconds:g} s. The call may have run."
-            )
-            raise ToolFailure(message) from None
+            raise late(self._server.label, self._seconds) from None
         except ToolFailure as error:
             raise ToolFailure(f"{self._server.label}: {error}") from None

@@ -20,7 +20,7 @@ from neuro_net.events import Json
 from neuro_net.runtime.frame import Frame
 from neuro_net.runtime.models.direct_backend import proxy_for
 from neuro_net.runtime.models.pool import Pool
-from neuro_net.runtime.outside.hops import DEPTH_HEADER, REQUEST_ID, onward_headers
+from neuro_net.runtime.outside.hops import DEPTH_HEADER, REQUEST_ID, late, onward_headers
 from neuro_net.runtime.outside.recent import Recent
 from neuro_net.runtime.outside.remote_stream import Stream
 from neuro_net.runtime.sly_data import allowed
@@ -114,7 +114,7 @@ class RemoteNetwork:
                 await self._converse(frame, request, stream)
             answer = stream.answer()
         except TimeoutError:
-            raise ToolFailure(f"{label} gave no answer within {self._seconds:g} s") from None
+            raise late(label, self._seconds) from None
         except ToolFailure as error:
             raise ToolFailure(f"{label} failed: {error}") from None
         finally:
