@@ -1,6 +1,7 @@
 """Fuzzes the parsers, one at a time: `python tests/fuzz/run.py [--seconds N] [TARGET ...]`. Needs atheris."""
 
 import argparse
+import logging
 import subprocess
 import sys
 import tempfile
@@ -27,6 +28,7 @@ def fuzz(name, seconds, folder):
             (corpus / str(index)).write_bytes(seed)
             target(seed, project)
     warnings.simplefilter("error")
+    logging.disable(logging.WARNING)  # Each refusal is one.
     limits = [f"-max_total_time={seconds}", "-timeout=10", "-rss_limit_mb=1024", "-max_len=4096"]
     output = ["-verbosity=0", "-print_final_stats=1", f"-artifact_prefix={tempfile.gettempdir()}/{name}-"]
     atheris.Setup([sys.argv[0], str(corpus), *limits, *output], lambda data: target(data, project))
