@@ -82,7 +82,7 @@ class ActivationCapsule(Protocol):
 
     @property
     def network(self) -> str:
-        """The name of the network."""
+        """The name of the network, or of the one that it is a copy of."""
 
     @property
     def usage(self) -> Usage:

@@ -34,7 +34,9 @@ class Settings:
     max_reservations: int = setting(
         1000, "Temporary networks for each tenant.", "AGENT_MAX_TEMP_NETWORKS", ge=0
     )
-    reservations_allow: str = setting("", "Classes and URLs that any reservation may name, comma-separated.")
+    reservations_allow: str = setting(
+        "", "Classes, Class:arg and URLs that reservations may name, with commas."
+    )
 
     host: str = setting("127.0.0.1", "The address to listen on. Any but loopback needs --auth.")
     grpc_port: int = setting(30011, "The gRPC port; 0 takes a free one.", ge=0, le=65535)

@@ -27,7 +27,7 @@ from neuro_net.runtime.injection import origin_text
 from neuro_net.runtime.middleware.layer import Handler, Layer
 from neuro_net.runtime.middleware.stack import Stack
 from neuro_net.runtime.middleware.traits import REFUSALS
-from neuro_net.runtime.models import ManagedModel
+from neuro_net.runtime.models import ManagedModel, Models
 from neuro_net.runtime.models.host import current_host
 from neuro_net.runtime.showing import announce, heard
 from neuro_net.runtime.templates import Template
@@ -63,17 +63,18 @@ class Agent:
         """The model and the instructions for one call."""
         model, system_message, template = self.model, self._system_message, self.template
         if overrides := frame.run.overrides(frame.network.spec.name):
-            model = self._model_with(frame, overrides.llm_config) if overrides.llm_config else model
+            model = self.model_with(frame.network.models, overrides.llm_config)
             if text := overrides.instructions.get(self.node.name):
                 system_message, template = SystemMessage(text), frame.network.template_of(text)
         # Guards read messages and not the system prompt, so what goes into it passes their filters here.
         return model, SystemMessage(template.text(frame, frame.screen)) if template else system_message
 
-    def _model_with(self, frame: Frame, llm_config: Json) -> ManagedModel:
+    def model_with(self, models: Models, llm_config: Json | None) -> ManagedModel:
+        """Its model, under a tenant's override."""
+        if not llm_config:
+            return self.model
         try:
-            model = frame.network.models.get(
-                inheritable_llm_config(self.node.llm_config, llm_config) | llm_config
-            )
+            model = models.get(inheritable_llm_config(self.node.llm_config, llm_config) | llm_config)
         except ConfigError as error:
             raise TurnError(Code.BROKEN_NETWORK, f"the tenant's model override is wrong: {error}") from None
         if all(model is not each for each in self._tenants_models):

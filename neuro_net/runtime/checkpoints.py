@@ -190,9 +190,10 @@ def _is_field(channel: str) -> bool:
 class Thread:
     """An agent's state in a user's own LangGraph checkpointer."""
 
-    def __init__(self, saver: BaseCheckpointSaver[Any], id: str) -> None:
+    def __init__(self, saver: BaseCheckpointSaver[Any], conversation: str, agent: str) -> None:
         self._saver = saver
-        self._config: Any = {"configurable": {"thread_id": id, "checkpoint_ns": ""}}
+        self._id = f"{conversation}/{agent}"
+        self._config: Any = {"configurable": {"thread_id": self._id, "checkpoint_ns": ""}}
         self._version: Any = None
 
     async def load(self) -> Json:
@@ -208,3 +209,6 @@ class Thread:
         checkpoint = checkpoint_of(values, self._saver.get_next_version(self._version, None))
         metadata: Any = {"source": "update", "step": -1, "parents": {}}
         await self._saver.aput(self._config, checkpoint, metadata, checkpoint["channel_versions"])
+
+    async def delete(self) -> None:
+        await self._saver.adelete_thread(self._id)

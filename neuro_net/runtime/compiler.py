@@ -76,7 +76,7 @@ class _Compiler:
         self._project = project
         self._problems: list[Problem] = []
         self._classes: dict[str, Any] = dict(bound)
-        self._models = project.models if project.find_class else project.models.view()
+        self._models = project.models
         if spec.llm_info_file:
             with self._collecting():
                 self._models = project.models.with_info(project.root / spec.llm_info_file, project.root)
@@ -86,6 +86,7 @@ class _Compiler:
                 self._toolbox = Toolbox.load(project.root / spec.toolbox_info_file, project.root)
         self._binder = Binder(self._models, project.root, partial(self._class_of, find=import_object))
         self._plans: list[Plan] = []
+        self._savers: list[tuple[str, BaseCheckpointSaver[Any]]] = []
         self._called = {each for node in spec.nodes for each in node.tools if isinstance(each, str)}
 
     def compile(self) -> CompiledNetwork:
@@ -112,7 +113,10 @@ class _Compiler:
         template_of = lru_cache(256)(
             partial(equipper.templates.compile_later, what="the tenant's instructions")
         )
-        return CompiledNetwork(self._spec, self._models, agents, tools, lasting, self._classes, template_of)
+        spec = self._spec
+        return CompiledNetwork(
+            spec, self._models, agents, tools, lasting, self._classes, template_of, self._savers, spec.name
+        )
 
     def _middleware(self, specs: Sequence[MiddlewareSpec], binder: Binder) -> list[Plan]:
         with self._collecting():
@@ -123,6 +127,8 @@ class _Compiler:
 
     def _agent(self, node: NodeSpec, outer: Sequence[list[Plan]]) -> Agent:
         stack = self._stack(*outer, self._middleware(node.middleware, self._binder))
+        if stack.saver:
+            self._savers.append((node.name, stack.saver))
         # Where no model answers, only middleware uses one, as a summariser does.
         is_whole = self._spec.architecture == "workflow" and node.name == self._spec.entry_point
         needs_none = is_whole or node.network or not node.is_agent

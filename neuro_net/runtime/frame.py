@@ -96,7 +96,7 @@ class Frame:
         self.run.enter(sly_data)
         inside = copy(self)
         inside.parent, inside.network, inside.sly_data = self, network, sly_data
-        inside.muted, inside.prefix, inside.usage = self.muted or muted, f"/{network.spec.name}/", Usage()
+        inside.muted, inside.prefix, inside.usage = self.muted or muted, network.prefix, Usage()
         return inside
 
     def aside(self, memo: Json) -> Frame:

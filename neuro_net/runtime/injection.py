@@ -78,7 +78,7 @@ class Capsule:
 
     @property
     def network(self) -> str:
-        return self._frame.network.spec.name
+        return self._frame.network.home
 
     @property
     def usage(self) -> Usage:
@@ -150,7 +150,7 @@ INJECTABLES: dict[str, Callable[[Frame], Any]] = {
     "activation_capsule": Capsule,
     "reservationist": lambda frame: frame.run.directory.reservationist(),
     "store": lambda frame: ScopedStore(
-        frame.run.resources.store, frame.run.caller.tenant, frame.network.spec.name
+        frame.run.resources.store, frame.run.caller.tenant, frame.network.home
     ),
     "variables": lambda frame: VariablesView(frame.variables, frame.agent),
     "caller": lambda frame: frame.run.caller,

@@ -10,6 +10,7 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage, HumanMessage
 from langchain_core.tools import BaseTool
+from langgraph.checkpoint.base import BaseCheckpointSaver
 
 from neuro_net.config.schema import NetworkSpec
 from neuro_net.errors import Code, TurnError, did_you_mean
@@ -57,6 +58,10 @@ class CompiledNetwork:
     """What each dotted path in the spec stands for."""
     template_of: Callable[[str], Template | None]
     """Compiles instructions that an override brings."""
+    savers: list[tuple[str, BaseCheckpointSaver[Any]]]
+    """Users' own checkpointers, each with its agent's name."""
+    home: str
+    """The name under which it stores and counts. A copy keeps its original's, and so its rate limits."""
     state: dict[Any, Any] = field(default_factory=dict)
 
     _starting: Background = field(default_factory=Background)
@@ -78,6 +83,11 @@ class CompiledNetwork:
 
     def _explain(self, error: Exception) -> str:
         return mask(f"{type(error).__name__}: {error}", self.models.secrets())
+
+    @property
+    def prefix(self) -> str:
+        """Before its agents' names, when another network calls it."""
+        return f"/{self.home}/"
 
     @property
     def front_man(self) -> Agent:

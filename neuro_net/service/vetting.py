@@ -61,7 +61,7 @@ def compile_untrusted(
     middleware = [*spec.middleware, *(each for node in spec.nodes for each in node.middleware)]
     if any(each.checkpointer for each in middleware):
         raise ConfigError("a reserved network cannot have a checkpointer, whose data would outlive it")
-    trusted, models = _Trusted(catalog, caller), catalog.project.models.view()
+    trusted, models = _Trusted(catalog, caller), catalog.project.models
     # Before compiling, which imports and constructs.
     uses = [*_middleware_uses(spec.middleware)]
     for node in spec.nodes:
@@ -69,7 +69,7 @@ def compile_untrusted(
         uses += _model_uses(models.get(node.llm_config)) if node.llm_config else ()
     trusted.check(uses)
     networks = {*catalog.project.networks, *peers}
-    project = replace(catalog.project, models=models, networks=networks, find_class=trusted.find_class)
+    project = replace(catalog.project, networks=networks, find_class=trusted.find_class)
     nodes = tuple(map(trusted.with_guards, spec.nodes))
     network = compile_network(spec.model_copy(update={"nodes": nodes}), project)
     # The default model, and those that read conditions, show only now.

@@ -272,6 +272,19 @@ async def test_network_copy_clones_a_network(load, endpoint):
     assert (await network.chat("hi", network=handle["reservation_id"])).text == "I am made"
 
 
+async def test_a_copy_is_no_way_round_a_rate_limit(load, endpoint):
+    limit = {"class": "neuro_net.middleware.RateLimitMiddleware", "args": {"turns": 2, "period": "day"}}
+    network = await load(COPIER, {"registries/desk.json": json.dumps(spec() | {"middleware": [limit]})})
+    endpoint.script = lambda _: '{"agent_name": "desk"}'
+    first, second = [
+        (await network.chat("copy")).sly_data["agent_reservations"][0]["reservation_id"] for _ in range(2)
+    ]
+    for name in (first, "desk"):
+        await network.chat("hi", network=name)
+    with pytest.raises(TurnError, match="rate limit"):
+        await network.chat("hi", network=second)
+
+
 async def test_reloads_and_reservations_at_once_lose_no_network(project, endpoint, caplog):
     endpoint.script = script
     many = {

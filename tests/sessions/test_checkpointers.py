@@ -102,6 +102,18 @@ async def test_a_turn_without_a_session_and_a_failed_first_turn_leave_none(desk,
     assert not threads()
 
 
+async def test_a_workflows_tool_step_is_cleared_too(load):
+    steps = """architecture = workflow
+        agents = [{ name = first, instructions = first }]
+        tools = [{ name = clock, toolbox = get_current_date_time }]
+        edges = [{ from = START, to = first }, { from = first, to = clock }, { from = clock, to = END }]"""
+    network = await load(KEPT + steps, {"kit.py": KIT})
+    await network.chat("hi", session_id="s")
+    assert any(id.endswith("/clock") for id in threads())
+    await network.delete_session("s")
+    assert not threads()
+
+
 async def test_a_failed_later_turn_keeps_the_sessions_threads(desk, endpoint):
     network = await desk()
     await network.chat("hi", session_id="s")

@@ -40,7 +40,7 @@ class Stack:
         self.steps = tuple(each for each in steps if each.hook not in self.outside)
         self.layout = f"{[plan.spec.class_path for plan in self.plans]} {self.steps}"
         self._checkpointer = checkpointer
-        self._saver = checkpointer.build({}) if checkpointer and not checkpointer.needs else None
+        self.saver = checkpointer.build({}) if checkpointer and not checkpointer.needs else None
         self._scopes = [depth for depth, scope in enumerate(scopes) for _ in scope]
 
     def _needs_no_node(self, step: Step) -> bool:
@@ -70,9 +70,13 @@ class Stack:
         """Where the agent's own checkpointer keeps it: by session, or else for this turn alone."""
         if (recipe := self._checkpointer) is None:
             return None
-        saver = recipe.build(live_objects(frame, recipe.needs)) if recipe.needs else self._saver
-        conversation = frame.run.conversation or frame.run.state.setdefault(Thread, uuid4().hex)
-        return Thread(saver, f"{conversation}/{frame.agent}")  # type: ignore[arg-type]
+        saver = recipe.build(live_objects(frame, recipe.needs)) if recipe.needs else self.saver
+        assert saver
+        if (run := frame.run).conversation:
+            return Thread(saver, run.conversation, frame.agent)
+        thread = Thread(saver, run.state.setdefault(Thread, uuid4().hex), frame.agent)
+        run.closing.callback(run.resources.background.start, thread.delete, frame.explain)
+        return thread
 
     def graph(self, layers: Sequence[Layer], tools: Sequence[BaseTool], *, may_pause: bool) -> Graph:
         schemas = (layer.instance.state_schema for layer in layers)

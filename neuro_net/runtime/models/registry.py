@@ -24,13 +24,8 @@ from neuro_net.runtime.models.providers import PROVIDERS
 from neuro_net.runtime.models.route import Candidate, Route
 
 _VARIABLES = {name for each in PROVIDERS.values() for names in each.variables.values() for name in names} | {
-    *(
-        "AWS_SECRET_ACCESS_KEY",
-        "AWS_SESSION_TOKEN",
-        "ANTHROPIC_API_URL",
-        "ANTHROPIC_BASE_URL",
-        "ANTHROPIC_PROXY",
-    ),
+    *("AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"),
+    *("ANTHROPIC_API_URL", "ANTHROPIC_BASE_URL", "ANTHROPIC_PROXY"),
     *("OLLAMA_HOST", "OLLAMA_API_KEY", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"),
     *("http_proxy", "https_proxy", "all_proxy"),
 }
@@ -56,21 +51,9 @@ class Models:
         """A view with a user's llm_info file over the built-in table. Raises ConfigError."""
         if path is None:
             return self
-        view = self.view()
-        view._info = Info.read(path, root or path.parent)
-        return view
-
-    def view(self) -> Self:
-        """The same connections, with a list of models of its own."""
         view = copy(self)
-        view._models = WeakValueDictionary()
+        view._info, view._models = Info.read(path, root or path.parent), WeakValueDictionary()
         return view
-
-    def providers(self) -> set[str]:
-        """Those of the models made through this view that are still in use."""
-        with self._lock:
-            groups = [group for model in self._models.values() for group in model.route.groups]
-        return {each.choice.label.partition(":")[0] for group in groups for each in group}
 
     def check(self, llm_config: Json, source: Source) -> list[Problem]:
         """Find a config's faults. Needs no key and no network, but may import a provider's package."""

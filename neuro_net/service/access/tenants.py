@@ -58,9 +58,7 @@ def _bad_models(access: AccessSpec, source: Source, project: Project) -> Iterato
 
 
 def overrides_of(tenant: Tenant, network: CompiledNetwork, registry: Networks) -> Overrides:
-    name = network.spec.name
-    if name not in registry:  # A copy is treated as its original is.
-        name = next((key for key, each in registry.items() if each and each.agents is network.agents), name)
+    name = network.home
     own = tenant.networks.get(name, NetworkOverrides())
     disabled = own.disabled_tools if name in registry else _disabled_anywhere(tenant, network, registry)
     tools = [tool.name for each in disabled for tool in network.tools.get(each, ())]

@@ -3,15 +3,13 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import Any, NamedTuple
-
-from langgraph.checkpoint.base import BaseCheckpointSaver
+from itertools import product
 
 from neuro_net import jsonish
-from neuro_net.config.schema import END
 from neuro_net.errors import TurnError
+from neuro_net.runtime.checkpoints import Thread
 from neuro_net.runtime.network import CompiledNetwork
 from neuro_net.service.catalog import Catalog
 from neuro_net.service.sessions.records import Records
@@ -23,29 +21,15 @@ SWEEP_SECONDS = 3600.0
 _KIND = "threads-due"
 
 
-class Keeper(NamedTuple):
-    saver: BaseCheckpointSaver[Any]
-    network: str
-    agent: str
-
-
-def _keepers_in(network: CompiledNetwork) -> Iterator[Keeper]:
-    # A step that is a tool has the checkpointer that the workflow as a whole has.
-    steps = dict.fromkeys((step for edge in network.spec.edges for step in edge.targets), network.front_man)
-    for name, agent in (steps | network.agents).items():
-        if name != END and (saver := agent.stack._saver):
-            yield Keeper(saver, network.spec.name, name)
-
-
-async def delete_threads(conversation: str, keepers: Iterable[Keeper]) -> bool:
+async def _delete_threads(conversation: str, networks: Iterable[CompiledNetwork]) -> bool:
     """Returns whether nothing is left that a later try could delete."""
     failures = set()
-    for saver, network, agent in keepers:
-        try:  # One thread is for when its network is asked, and one for when another network calls it.
-            await saver.adelete_thread(f"{conversation}/{agent}")
-            await saver.adelete_thread(f"{conversation}//{network}/{agent}")
-        except Exception as error:
-            failures.add((type(saver).__name__, type(error)))
+    for network in networks:
+        for (agent, saver), prefix in product(network.savers, ("", network.prefix)):
+            try:
+                await Thread(saver, conversation, prefix + agent).delete()
+            except Exception as error:
+                failures.add((type(saver).__name__, type(error)))
     for name, kind in failures:
         log.error("%s.adelete_thread raised %s, so it still holds a conversation", name, kind.__name__)
     return all(kind is NotImplementedError for _, kind in failures)
@@ -58,38 +42,37 @@ class Checkpointers:
         self._records = records
         self._store = records.store
         self._catalog = catalog
-        self._known: tuple[Catalog | None, list[Keeper]] = None, []
+        self._known: tuple[Catalog | None, list[CompiledNetwork]] = None, []
 
     @property
-    def keepers(self) -> list[Keeper]:
-        """Of every network, since code can call any."""
+    def _keepers(self) -> list[CompiledNetwork]:
+        """Every network with a checkpointer, since code can call any."""
         if self._known[0] is not (catalog := self._catalog()):
-            networks = filter(None, catalog.networks.values())
-            self._known = catalog, [keeper for each in networks for keeper in _keepers_in(each)]
+            self._known = catalog, [each for each in catalog.networks.values() if each and each.savers]
         return self._known[1]
 
     async def look_again(self, session: Key, uid: str, due: float | None) -> None:
-        if due is not None and self.keepers:
+        if due is not None and self._keepers:
             await self._store.write(Put(Key(SERVER, _KIND, uid), jsonish.dumps([due, *session])))
 
     async def forget(self, session: Key, uid: str) -> None:
         """For a session that has been deleted."""
-        if not self.keepers:
+        if not self._keepers:
             return
-        if await delete_threads(uid, self.keepers):
+        if await _delete_threads(uid, self._keepers):
             await self._store.write(Delete(Key(SERVER, _KIND, uid)))
         else:
             await self.look_again(session, uid, 0)
 
     async def forget_if_gone(self, session: Key, uid: str) -> None:
         with suppress(TurnError):  # The store has logged it.
-            if self.keepers and not ((now := await self._records.read(session)) and now.head.uid == uid):
+            if self._keepers and not ((now := await self._records.read(session)) and now.head.uid == uid):
                 await self.forget(session, uid)
 
     async def sweep_for_ever(self) -> None:
         while True:
             with suppress(TurnError):
-                if self.keepers:
+                if self._keepers:
                     await self._sweep()
             await asyncio.sleep(SWEEP_SECONDS)
 

@@ -3,7 +3,6 @@
 from contextlib import suppress
 from dataclasses import replace
 
-from neuro_net.config.inheritance import inheritable_llm_config
 from neuro_net.runtime.history import text_of
 from neuro_net.runtime.network import CompiledNetwork
 from neuro_net.runtime.run import Overrides
@@ -31,12 +30,11 @@ async def give_title(
 
 async def _draft(network: CompiledNetwork, tenant: Overrides | None, messages: Messages) -> str:
     """From the stored history, which has been through the middleware, and not from what the client sent."""
-    front_man, model = network.front_man, network.front_man.model
+    front_man = network.front_man
     said = [each for each in messages if each["role"] != "tool" and each["text"]][:4]
     # Such a hook may keep from the model what the history holds, and this call would go round it.
     if any("wrap_model_call" in plan.hooks for plan in front_man.stack.plans):
         return next((str(each["text"][:_EXCERPT]) for each in said), "")
     excerpt = "\n".join(f"{each['role']}: {each['text'][:_EXCERPT]}" for each in said)
-    if tenant and (own := tenant.llm_config):
-        model = network.models.get(inheritable_llm_config(front_man.node.llm_config, own) | own)
+    model = front_man.model_with(network.models, tenant.llm_config if tenant else None)
     return text_of(await model.ainvoke([("system", _INSTRUCTIONS), ("user", excerpt)]))

@@ -9,14 +9,13 @@ from functools import partial
 
 from neuro_net.errors import Code, TurnError
 from neuro_net.events import Final, Json, Overlap, Progress
-from neuro_net.runtime.checkpoints import Thread
 from neuro_net.runtime.network import CompiledNetwork
 from neuro_net.runtime.run import Run
 from neuro_net.runtime.turn import Memory, Outcome, Pause, take_turn
 from neuro_net.service.naming import id_in, own_key
 from neuro_net.service.recording import Recorder
 from neuro_net.service.running import RunningTurn
-from neuro_net.service.sessions.checkpointers import Checkpointers, delete_threads
+from neuro_net.service.sessions.checkpointers import Checkpointers
 from neuro_net.service.sessions.histories import Histories
 from neuro_net.service.sessions.holding import Hold, Holds
 from neuro_net.service.sessions.records import missing
@@ -39,12 +38,7 @@ class Turns:
         network = await _find(run, turn.network)
         if recorder:
             recorder.worked = True
-        try:
-            outcome = await _work(running, network, turn.chat_context)
-        finally:
-            if conversation := run.state.get(Thread):  # A checkpointer has kept this turn alone.
-                used = [each for each in self._checkpointers.keepers if each.agent in run.calls]
-                run.resources.background.start(partial(delete_threads, conversation, used), repr)
+        outcome = await _work(running, network, turn.chat_context)
         if outcome.pause is None:
             if recorder:
                 await recorder.finish(outcome.final)
