@@ -105,7 +105,8 @@ class MemoryMiddleware(AgentMiddleware[Any, Any, Any]):
         claim = (MemoryMiddleware, capsule.network, keys)
         if config.interval and shelves and claim not in capsule.turn_state:
             capsule.turn_state[claim] = True
-            self._waiting = Shelf(store, "", "waiting", shelves[0].user, keys, expires=True)
+            session = next((shelf.session for shelf in shelves if shelf.session), None)
+            self._waiting = Shelf(store, "", "waiting", shelves[0].user, keys, session)
 
     async def awrap_model_call(
         self, request: ModelRequest, handler: Callable[[ModelRequest], Awaitable[ModelResponse]]
@@ -155,7 +156,9 @@ def _shelves(
         by_session = scope == "session" or (not user and scope != "network")
         if session or not by_session:
             within = {"session": session, "agent": agent}.get(scope)
-            shelves.append(Shelf(store, module["name"], scope, owner, within, expires=by_session))
+            shelves.append(
+                Shelf(store, module["name"], scope, owner, within, session if by_session else None)
+            )
     return shelves
 
 

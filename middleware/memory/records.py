@@ -52,7 +52,8 @@ class Shelf:
     user: str
     within: str | None = None
     """The session or the agent."""
-    expires: bool = False
+    session: str | None = None
+    """The conversation that it is deleted with."""
 
     @property
     def key(self) -> str:
@@ -68,8 +69,9 @@ class Shelf:
             self.key,
             lambda old: old | {"facts": edit(old["facts"])},
             default={"module": self.module, "scope": self.scope, "facts": []},
-            ttl=IDLE_SECONDS if self.expires else None,
+            ttl=IDLE_SECONDS if self.session or self.scope == "waiting" else None,
             group=_SHARED if self.scope == "network" else f"memory/{self.user}",
+            conversation=self.session,
         )
         facts: list[Fact] = record["facts"]
         return facts

@@ -5,7 +5,8 @@ import inspect
 import math
 import random
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
+from hashlib import sha256
 from typing import Any
 
 from neuro_net import jsonish
@@ -13,6 +14,8 @@ from neuro_net.errors import Code, TurnError
 from neuro_net.stores.base import ABSENT, Conflict, Delete, Key, Put, Store, every
 
 _ATTEMPTS = 100
+_TIE = "session-tie"
+"""The kind of record that names a value to delete with a session, whose conversation is its owner."""
 
 
 class ScopedStore:
@@ -51,10 +54,12 @@ class ScopedStore:
         default: Any = None,
         ttl: float | None = None,
         group: str | None = None,
+        conversation: str | None = None,
     ) -> Any:
         """Replace the value, or `default` if there is none, with `function(value)`, and return the result.
 
         The function runs again if another writer got in between. Expiry and group stay unless given.
+        With a `conversation`, deleting that session deletes the value.
         """
         where = self._key(key)
         for attempt in range(_ATTEMPTS):
@@ -67,8 +72,12 @@ class ScopedStore:
             )
             owner = owner if group is None else _text("group", group)
             expiry = expiry if ttl is None else _expiry(ttl)
+            puts = [Put(where, jsonish.dumps(value), version, owner, expiry)]
+            if conversation:
+                tie = Key(self._tenant, _TIE, sha256(jsonish.dumps([conversation, *where])).hexdigest())
+                puts.append(Put(tie, jsonish.dumps([*where]), None, conversation, expiry))
             try:
-                await self._store.write(Put(where, jsonish.dumps(value), version, owner, expiry))
+                await self._store.write(*puts)
             except Conflict:
                 await asyncio.sleep(random.uniform(0, min(0.002 * 2**attempt, 0.25)))
             else:
@@ -77,6 +86,16 @@ class ScopedStore:
 
     def _key(self, key: str) -> Key:
         return Key(self._tenant, self._kind, _text("key", key))
+
+
+async def delete_values_of(store: Store, tenant: str, conversations: Sequence[str]) -> None:
+    """For sessions that have been deleted."""
+    if conversations[1:] and not (await store.list(tenant, _TIE, limit=1))[0]:  # One read, in place of many.
+        return
+    for conversation in conversations:
+        while ties := (await store.list(tenant, _TIE, owner=conversation))[0]:
+            keys = [key for each in ties for key in (each.key, Key(*jsonish.loads(each.value)))]
+            await store.write(*map(Delete, keys))
 
 
 def _text(role: str, name: object) -> str:

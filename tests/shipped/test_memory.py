@@ -1,6 +1,6 @@
 import asyncio
 import json
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 
 import pytest
 import typer
@@ -14,6 +14,8 @@ from neuro_net.config.settings import Settings
 from neuro_net.context import Caller
 from neuro_net.events import Turn
 from neuro_net.service import Service
+from neuro_net.stores import open_store
+from neuro_net.stores.scoped import ScopedStore
 from neuro_net.testing import Call, Reply
 
 ANN, BEN, NOBODY = Caller("acme", "ann"), Caller("acme", "ben"), Caller(address="127.0.0.1")
@@ -113,6 +115,23 @@ async def test_a_fact_outlasts_its_session_and_a_restart_for_its_user_alone(worl
             )
             assert json.loads(world.request.last) == {"memories": []}
             assert await world.say(other) == []
+
+
+async def test_a_deleted_session_takes_its_memories_along(world, durable_store_url):
+    async def kept():
+        async with aclosing(open_store(durable_store_url, world.project.root)) as store:
+            records = [each async for _, each in ScopedStore(store, NOBODY.tenant, "main").items()]
+        return sorted(fact["text"] for record in records for fact in record["facts"])
+
+    async with world.serving(desk(), durable_store_url):
+        for town in ("Oslo", "Rome", "Lima"):
+            await world.say(NOBODY, f"I live in {town}", session_id=town)
+        await world.say(Caller(subject="ann"), "I like tea", session_id="Oslo")
+        await world.service.delete_session("Oslo", NOBODY)
+        assert await kept() == ["I like tea", "I live in Lima", "I live in Rome"]
+        for caller in (NOBODY, Caller(subject="ann")):
+            await world.service.expire_sessions(0, caller)
+        assert await kept() == ["I like tea"]
 
 
 async def test_memories_are_data_and_stay_out_of_the_history(world):

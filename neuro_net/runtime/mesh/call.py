@@ -86,7 +86,7 @@ class MeshCall:
         )
         caller = replace(run.caller, headers=onward_headers(frame))
         handover, back = Handover(frame.variables.public, self._budget()), Handback()
-        events = self._mesh.joined().call(frame.network.spec.name, peer, turn, caller, handover)
+        events = self._mesh.joined().call(frame.network.home, peer, turn, caller, handover)
         try:
             async with asyncio.timeout(self._seconds), aclosing(events):
                 async for event in events:

@@ -61,7 +61,7 @@ class MeshTools:
         return [tool for tool in made.values() if isinstance(tool, NodeTool)]
 
     async def _live(self, frame: Frame) -> dict[str, Choice]:
-        found = await self._mesh.joined().find(frame.network.spec.name, self._pattern)
+        found = await self._mesh.joined().find(frame.network.home, self._pattern)
         offers = {peer: offer for peer, offer in found.items() if isinstance(offer, Offer)}
         if self._capability:
             able = [peer for peer, offer in offers.items() if self._capability in offer.capabilities]

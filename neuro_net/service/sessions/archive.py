@@ -14,6 +14,7 @@ from neuro_net.service.sessions.histories import Histories
 from neuro_net.service.sessions.holding import Holds
 from neuro_net.service.sessions.records import Head, Stored, approval_key, head_in, missing, state_key
 from neuro_net.stores.base import Conflict, Delete, Key, Put, Record
+from neuro_net.stores.scoped import delete_values_of
 
 MAX_PAGE = 1000
 
@@ -59,7 +60,7 @@ class Archive:
                 if head and head.queue:
                     await self._leases.obey(key.tenant)
                 await self._delete_requests(key)
-                await self._forget(key, head)
+                await self._forget([(record, head)])
                 return
         raise missing(key)
 
@@ -87,7 +88,7 @@ class Archive:
         for record, head in sessions:
             if head is None or head.has_requests:
                 await self._delete_requests(record.key)
-            await self._forget(record.key, head)
+        await self._forget(sessions)
         return len(sessions)
 
     def _removal(self, record: Record, head: Head | None) -> list[Put | Delete]:
@@ -98,11 +99,15 @@ class Archive:
             changes += [self._leases.stop_order(key.tenant, t, "the session was deleted") for t in head.queue]
         return changes
 
-    async def _forget(self, key: Key, head: Head | None) -> None:
-        if head:
-            self._histories.forget(head.uid)
-            self._records.forget(head.uid)
-            await self._checkpointers.forget(key, head.uid)
+    async def _forget(self, sessions: list[tuple[Record, Head | None]]) -> None:
+        """What is kept elsewhere of one caller's deleted sessions."""
+        keys = {head.uid: record.key for record, head in sessions if head}
+        for uid, key in keys.items():
+            self._histories.forget(uid)
+            self._records.forget(uid)
+            await self._checkpointers.forget(key, uid)
+        if keys:
+            await delete_values_of(self._store, sessions[0][0].key.tenant, [*keys])
 
     async def _delete_requests(self, session: Key) -> None:
         while requests := (await self._store.list(session.tenant, "request", owner=session.id))[0]:
