@@ -13,8 +13,8 @@ from neuro_net.config.schema import NetworkSpec, NodeSpec, VariableSpec
 from neuro_net.config.source import Source
 from neuro_net.errors import Code, TurnError, did_you_mean
 from neuro_net.runtime.frame import Frame
-from neuro_net.runtime.output import guarded_structure
-from neuro_net.runtime.structure import split_structure
+from neuro_net.runtime.structure_formats import split_structure
+from neuro_net.runtime.structured_output import guarded_structure
 from neuro_net.runtime.templates import Templates
 from neuro_net.runtime.tools.base import as_text
 

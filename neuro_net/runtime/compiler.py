@@ -17,7 +17,7 @@ from neuro_net.config.schema import MiddlewareSpec, NetworkSpec, NodeSpec
 from neuro_net.config.settings import Settings
 from neuro_net.errors import ConfigError, Problem, did_you_mean
 from neuro_net.runtime.agent import Agent
-from neuro_net.runtime.arguments import Binder
+from neuro_net.runtime.binding.binder import Binder
 from neuro_net.runtime.equipping import Equipper
 from neuro_net.runtime.importing import ImportFailure, import_object
 from neuro_net.runtime.middleware.factory import MiddlewareFactory

@@ -10,10 +10,10 @@ from neuro_net.config.schema import NetworkSpec, NodeSpec, PromptSpec
 from neuro_net.errors import did_you_mean
 from neuro_net.events import Json
 from neuro_net.runtime.agent import Agent, Inner
-from neuro_net.runtime.arguments import Binder
 from neuro_net.runtime.assignments import Recorder, check_default
-from neuro_net.runtime.output import Output
+from neuro_net.runtime.binding.binder import Binder
 from neuro_net.runtime.prompts import Prompt
+from neuro_net.runtime.structured_output import Output
 from neuro_net.runtime.templates import Templates
 from neuro_net.runtime.tool_control import ToolControl
 from neuro_net.runtime.workflows.building import build_workflow

@@ -26,9 +26,9 @@ from neuro_net.runtime.masking import mask
 from neuro_net.runtime.media import content_of, without_media
 from neuro_net.runtime.middleware.layer import close_middleware
 from neuro_net.runtime.models import Models
-from neuro_net.runtime.output import guarded_structure
 from neuro_net.runtime.sly_data import allowed
-from neuro_net.runtime.structure import split_structure
+from neuro_net.runtime.structure_formats import split_structure
+from neuro_net.runtime.structured_output import guarded_structure
 from neuro_net.runtime.templates import Template
 from neuro_net.runtime.tokens import TokenStream
 from neuro_net.runtime.tools.base import call_from_code

@@ -6,7 +6,7 @@ from typing import Any
 from neuro_net.config.schema import MiddlewareSpec
 from neuro_net.errors import ConfigError, Problem
 from neuro_net.events import Json
-from neuro_net.runtime.arguments import Binder
+from neuro_net.runtime.binding.binder import Binder
 from neuro_net.runtime.middleware.plan import Middleware, Plan
 from neuro_net.runtime.models import Models
 

@@ -11,11 +11,11 @@ from langchain.agents.middleware import AgentMiddleware
 from neuro_net.config.schema import MiddlewareSpec
 from neuro_net.errors import ConfigError, Problem
 from neuro_net.events import Json
-from neuro_net.runtime.arguments import Binder
+from neuro_net.runtime.binding.binder import Binder
+from neuro_net.runtime.binding.recipes import Recipe
+from neuro_net.runtime.binding.signatures import signature_of
 from neuro_net.runtime.injection import INJECTABLES, check_grant, wanted
 from neuro_net.runtime.middleware.traits import Traits
-from neuro_net.runtime.recipes import Recipe
-from neuro_net.runtime.signatures import signature_of
 
 Middleware = AgentMiddleware[Any, Any, Any]
 

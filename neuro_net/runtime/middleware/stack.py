@@ -15,6 +15,7 @@ from langgraph.channels import BaseChannel, BinaryOperatorAggregate
 from langgraph.types import Command, Overwrite
 
 from neuro_net.errors import Code, TurnError
+from neuro_net.runtime.binding.recipes import Recipe
 from neuro_net.runtime.checkpoints import Graph, Thread
 from neuro_net.runtime.frame import Frame
 from neuro_net.runtime.history import LiveHistory
@@ -22,7 +23,6 @@ from neuro_net.runtime.injection import live_objects
 from neuro_net.runtime.middleware.graph import Shape, Step, graph_of, steps_of
 from neuro_net.runtime.middleware.layer import Handler, Layer
 from neuro_net.runtime.middleware.plan import Plan
-from neuro_net.runtime.recipes import Recipe
 
 State = dict[str, Any]
 

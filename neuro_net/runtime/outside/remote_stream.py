@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field, ValidationError
 from neuro_net.events import Json, Message, Progress, Usage
 from neuro_net.runtime.frame import Frame
 from neuro_net.runtime.outside.hops import MAX_AMOUNT, speaker_at
-from neuro_net.runtime.structure import split_structure
+from neuro_net.runtime.structure_formats import split_structure
 from neuro_net.runtime.tools.base import ToolFailure, as_text
 
 Amount = Annotated[float, Field(ge=0, le=MAX_AMOUNT)]

@@ -12,10 +12,10 @@ from pydantic import ValidationError
 from neuro_net.coded_tool import TOOL_MARK, CodedTool
 from neuro_net.config.schema import NodeSpec
 from neuro_net.events import Json
-from neuro_net.runtime.arguments import Binder
+from neuro_net.runtime.binding.binder import Binder
+from neuro_net.runtime.binding.signatures import signature_of
 from neuro_net.runtime.frame import Frame
 from neuro_net.runtime.injection import INJECTABLES, Capsule, check_grant, live_objects
-from neuro_net.runtime.signatures import signature_of
 from neuro_net.runtime.tools.base import NO_PARAMETERS, BadArguments, NodeTool, checker
 from neuro_net.runtime.tools.toolbox import constructor_of
 

@@ -10,7 +10,7 @@ from langgraph.graph.state import CompiledStateGraph, StateGraph
 from neuro_net.config.schema import NodeSpec
 from neuro_net.errors import Code, TurnError
 from neuro_net.runtime.approvals import asking, pause
-from neuro_net.runtime.arguments import Binder
+from neuro_net.runtime.binding.binder import Binder
 from neuro_net.runtime.checkpoints import SAVER, Graph, run_graph
 from neuro_net.runtime.frame import Frame
 from neuro_net.runtime.history import text_of

@@ -30,9 +30,9 @@ from neuro_net.runtime.approvals import Refused, check_access, pass_gate, pause
 from neuro_net.runtime.checkpoints import SAVER, Graph, run_graph
 from neuro_net.runtime.frame import Frame
 from neuro_net.runtime.history import text_of
-from neuro_net.runtime.output import guarded_structure
 from neuro_net.runtime.prompts import Messages
 from neuro_net.runtime.showing import heard
+from neuro_net.runtime.structured_output import guarded_structure
 from neuro_net.runtime.templates import Template
 from neuro_net.runtime.tools.base import as_text
 from neuro_net.runtime.workflows.briefing import briefing, notes_for

@@ -13,7 +13,7 @@ from starlette.requests import Request
 from neuro_net.context import Caller
 from neuro_net.errors import Code, TurnError
 from neuro_net.events import Approval, Decision, Error, Event, Final, Json, Progress, Token, Turn
-from neuro_net.runtime.structure import split_structure
+from neuro_net.runtime.structure_formats import split_structure
 from neuro_net.runtime.tools.external import result_text
 from neuro_net.service import Service
 from neuro_net.transports.common import (

@@ -19,12 +19,12 @@ from typing_extensions import is_protocol, is_typeddict
 from neuro_net.config.source import Source
 from neuro_net.errors import ConfigError, did_you_mean
 from neuro_net.events import Json
+from neuro_net.runtime.binding.plain_values import Misfit, Place, bare, like_default, plain
+from neuro_net.runtime.binding.recipes import Recipe
+from neuro_net.runtime.binding.signatures import resolve, signature_of
 from neuro_net.runtime.importing import ImportFailure, import_object
 from neuro_net.runtime.injection import INJECTABLES, wanted
 from neuro_net.runtime.models import Models
-from neuro_net.runtime.plain_values import Misfit, Place, bare, like_default, plain
-from neuro_net.runtime.recipes import Recipe
-from neuro_net.runtime.signatures import resolve, signature_of
 
 _LISTS = (list, set, frozenset, abc.Sequence, abc.MutableSequence, abc.Iterable, abc.Collection, abc.Set)
 _DICTS = (dict, abc.Mapping, abc.MutableMapping)

@@ -17,13 +17,13 @@ from neuro_net.config.schema import NodeSpec, OutputSpec
 from neuro_net.errors import Code, TurnError
 from neuro_net.events import Json
 from neuro_net.runtime.agent_call import AgentStopped
-from neuro_net.runtime.arguments import Binder
+from neuro_net.runtime.binding.binder import Binder
 from neuro_net.runtime.frame import Frame
 from neuro_net.runtime.history import text_of
 from neuro_net.runtime.middleware.layer import Handler
 from neuro_net.runtime.models.formats import REPLY_FORMAT, reply_format
 from neuro_net.runtime.prompts import with_note
-from neuro_net.runtime.structure import split_structure
+from neuro_net.runtime.structure_formats import split_structure
 from neuro_net.runtime.tools.base import as_text
 
 

@@ -1,0 +1,1 @@
+"""From a `{ class, args }` in a file to a checked constructor call."""
