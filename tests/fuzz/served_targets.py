@@ -31,6 +31,7 @@ _served = {}
 def serving(target, data, folder):
     served = _served[folder] = _served.get(folder) or Served(folder)
     served.run(asyncio.wait_for(target(data, served), 8))
+    served.run(served.service.expire_sessions(0))  # Or each input would meet a longer history than the last.
 
 
 def stop_serving():
