@@ -23,6 +23,8 @@ class Detector:
     """Matches any end of a text in which a match could still appear, vanish or change. It may be empty."""
     end: Callable[[Match], int | None] = lambda match: match.end()
     """Where the value ends, or None if on a closer look it is none."""
+    rest: str | None = None
+    """Takes what is left of a value that outran the pattern, which then sets the group `more`."""
 
 
 _HEX = "[0-9a-fA-F]"
@@ -157,13 +159,24 @@ _HOST = r"(?:[A-Za-z0-9\-]{1,63}\.){1,8}"
 _ENDINGS = (
     "com|org|net|edu|gov|info|biz|io|co|ai|app|dev|me|ly|be|gl|tv|eu|uk|us|de|fr|es|it|nl|ch|ca|au|in|jp|br"
 )
+_IN_URL = rf"(?:{_PLAIN}|{_BRACKET})"
+
+
+def _url_end(match: Match) -> int | None:
+    """Punctuation after a URL belongs to the sentence."""
+    length = len(match["path"] if match["more"] is not None else match["path"].rstrip(".,;:!?'*"))
+    return match.start("path") + length if length else None
+
+
 _URL = Detector(
     "[.:]",
     rf"(?::(?<=(?P<start>(?i:https?|s?ftps?|wss?)):)(?:\\{{0,3}}/){{2}}"
     rf"|\.(?<={_WORD_START}(?P<start>(?i:www))\.)"
     rf"|\.(?=(?:{_ENDINGS})\\?/)(?<=(?<![@.\-]){_WORD_START}(?P<start>{_OUTSIDE_ESCAPE}{_HOST})))"
-    rf"(?:{_PLAIN}|{_BRACKET}){{1,4096}}(?<![.,;:!?'*])",
+    rf"(?P<path>{_IN_URL}{{1,4096}}+)(?P<more>(?={_IN_URL}))?",
     rf"(?:[A-Za-z0-9\-][^{_NEVER_IN_URL}]{{0,5000}})?",
+    _url_end,
+    rf"[^{_NEVER_IN_URL}]*+",
 )
 
 DETECTORS = {"url": [_URL], "email": [_EMAIL], "ip": [_IPV6, _IPV4], "card": [_CARD], "phone": [_PHONE]}

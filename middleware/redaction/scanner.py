@@ -15,12 +15,13 @@ from neuro_net.errors import Code, TurnError
 from .detectors import DETECTORS, Detector, Match
 
 CONTEXT = 256
-"""How far a pattern can look behind."""
+"""How far a built-in pattern can look behind."""
 MAX_HELD = 65536
 PATTERN_SECONDS = 0.5
 PATTERN_SECONDS_PER_CHARACTER = 20e-6
 
-Span = tuple[int, int, str]
+Span = tuple[int, int, str, regex.Pattern[str] | None]
+"""A value's start, end and type, and the pattern of its rest if it goes on."""
 
 _WORDS = re.compile(r"[A-Za-z, ]* (?=[A-Za-z]*\Z)")
 """Most tokens. No built-in value lies in plain words, though the last may begin an email address."""
@@ -32,6 +33,7 @@ class Rule:
     """Empty for a placeholder, which stays as it is."""
     pattern: regex.Pattern[str]
     end: Callable[[Match], int | None]
+    rest: regex.Pattern[str] | None = None
     unfinished: regex.Pattern[str] | None = None
     """For a user's pattern: partly matches wherever that reads up to the end of the text."""
 
@@ -46,15 +48,13 @@ class Rules:
         )
         detectors = [("", placeholder)]
         detectors += [(name, each) for name in DETECTORS if name in types for each in DETECTORS[name]]
-        self.built_in = [
-            (re.compile(each.clue), Rule(name, regex.compile(each.pattern, regex.V1), each.end))
-            for name, each in detectors
-        ]
+        self.built_in = [(re.compile(each.clue), _built_in_rule(name, each)) for name, each in detectors]
         self.clues = re.compile("|".join(each.clue for _, each in detectors))
         self.own = [_own_rule(name, pattern) for name, pattern in patterns]
         tails = dict.fromkeys(each.tail for _, each in detectors)
         self.tails = regex.compile("".join(f"(?<=(?P<tail>{each}))" for each in tails), regex.V1)
         self.holds_words = "email" in types
+        self.looks_back = any("(?<=" in pattern or "(?<!" in pattern for _, pattern in patterns)
 
     def with_value(self, name: str, value: str) -> Self:
         wider = copy(self)
@@ -63,6 +63,11 @@ class Rules:
 
 
 rules_for = lru_cache(maxsize=256)(Rules)
+
+
+def _built_in_rule(name: str, detector: Detector) -> Rule:
+    rest = regex.compile(detector.rest, regex.V1) if detector.rest else None
+    return Rule(name, regex.compile(detector.pattern, regex.V1), detector.end, rest)
 
 
 def _own_rule(name: str, pattern: str) -> Rule:
@@ -79,7 +84,7 @@ def _own_rule(name: str, pattern: str) -> Rule:
         raise ValueError(f"the pattern of '{name}' is not a regular expression: {error}") from None
     if compiled.flags & regex.REVERSE or compiled.match(""):
         raise ValueError(f"the pattern of '{name}' must match forwards, and at least one character")
-    return Rule(name, compiled, lambda match: match.end() if match[0] else None, unfinished)
+    return Rule(name, compiled, lambda match: match.end() if match[0] else None, unfinished=unfinished)
 
 
 class Scanner:
@@ -94,6 +99,8 @@ class Scanner:
         self._sent = 0
         self._resume: dict[int, int] = {}
         """Where the last value of a rule ended."""
+        self._rest: regex.Pattern[str] | None = None
+        """Of a value that has been replaced, and has not ended yet."""
         self._waiting: list[str] = []
         self._new = 0
         self._seconds = PATTERN_SECONDS
@@ -111,7 +118,9 @@ class Scanner:
         return self._advance(is_last=True)
 
     def _advance(self, *, is_last: bool) -> str:
-        text = self._text = self._text + "".join(self._waiting)
+        text, self._text = self._text, ""  # A string that nothing else holds grows without a copy.
+        text += "".join(self._waiting)
+        self._text = text
         new, self._new, self._waiting = self._new, 0, []
         limit, rules = len(text), self._rules
         if not is_last:
@@ -168,21 +177,28 @@ class Scanner:
                 position = match.start() + 1
             else:
                 position = self._resume[id(rule)] = end
-                yield start, end, rule.name
+                yield start, end, rule.name, rule.rest if rule.rest and match["more"] is not None else None
 
     def _release(self, spans: list[Span], limit: int) -> str:
-        text, sent = self._text, self._sent
+        text, sent = self._text, self._past_rest(self._sent)
         parts: list[str] = []
-        for start, end, name in spans and sorted(spans, key=lambda span: (span[0], -span[1])):
+        for start, end, name, rest in spans and sorted(spans, key=lambda span: (span[0], -span[1])):
             if end > sent:  # A value inside another goes with it; one that only overlaps is replaced too.
                 value = text[start:end]
                 parts += text[sent:start], self._replace(name, value) if name else value
-                sent = end
+                self._rest = rest
+                sent = self._past_rest(end)
         parts.append(text[sent:limit])
         self._sent, self._decided = max(sent, limit), limit
-        if limit > 2 * CONTEXT:
+        if limit > 2 * CONTEXT and not self._rules.looks_back:
             self._forget(limit - CONTEXT)
         return "".join(parts)
+
+    def _past_rest(self, position: int) -> int:
+        if self._rest and (rest := self._rest.match(self._text, position)):
+            position = rest.end()
+            self._rest = self._rest if position == len(self._text) else None
+        return position
 
     def _forget(self, count: int) -> None:
         self._text = self._text[count:]

@@ -175,6 +175,22 @@ def test_only_a_possible_start_is_held_back(types, text, sent):
     assert redaction(types).output_filter().feed(text) == sent
 
 
+@pytest.mark.parametrize("filler", ["a", "a/", "%", ".", "(a)", "kim@example.org&", "http://"])
+@pytest.mark.parametrize("length", [4090, 4096, 4097, 5001, 20_000])
+def test_a_long_url_goes_whole(filler, length):
+    text = f"See https://example.org/{filler * (length // len(filler))}secret or kim@example.org now"
+    expected = "See [REDACTED_URL] or [REDACTED_EMAIL] now"
+    for size in (7, 1000, len(text)):
+        assert through(redaction(), *(text[at : at + size] for at in range(0, len(text), size))) == expected
+
+
+@pytest.mark.parametrize("distance", [257, 520, 20_000])
+def test_a_pattern_can_look_any_way_behind(distance):
+    middleware = redaction([{"name": "pin", "pattern": r"(?<=SECRET[a ]*)\d{4}"}])
+    words = ["SECRET", *[" a"] * (distance // 2), " 12", "34 ok"]
+    assert through(middleware, *words).endswith(" a [REDACTED_PIN] ok")
+
+
 def jumble(rng):
     glue = [
         *" \n.,:-/@+()[]\\x0179aé字",
