@@ -12,7 +12,7 @@ x-replica: &replica
     NEURO_NET_SECRET_KEY: ${NEURO_NET_SECRET_KEY:?set it to the output of openssl rand -hex 32}
     NEURO_NET_STORE: postgresql://neuro_net@postgres/neuro_net
     PGPASSWORD: ${POSTGRES_PASSWORD:?set it to a password of your choice}
-    NEURO_NET_NATS: nats://nats:4222
+    NEURO_NET_NATS: nats://${NATS_TOKEN:?set it to a token of your choice}@nats:4222
     OPENAI_API_KEY:
   volumes:
     - ${PROJECT:?set it to the absolute path of the folder that holds your registries}:/project:ro
@@ -46,6 +46,7 @@ services:
 
   nats:
     image: nats:2
+    command: [--auth, "${NATS_TOKEN}"]
     restart: unless-stopped
 
 configs:
