@@ -182,6 +182,7 @@ class AgentCall:
         self._tool_calls.admit(reply, request.tools)
         if self._tokens:
             self._tokens.end_reply(is_answer=not reply.tool_calls)
+        await self._frame.run.resources.replies.enter()
         return response
 
     def _answer(self, messages: Sequence[BaseMessage]) -> str:

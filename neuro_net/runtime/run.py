@@ -19,6 +19,7 @@ from neuro_net.runtime.approvals import Approvals
 from neuro_net.runtime.background import Background
 from neuro_net.runtime.masking import mask, strings_in
 from neuro_net.runtime.sly_data import REQUEST_METADATA
+from neuro_net.runtime.turnstile import Turnstile
 from neuro_net.runtime.variables import Variables
 from neuro_net.telemetry.tracing import open_tracer
 from neuro_net.telemetry.watch import TurnWatch
@@ -43,6 +44,9 @@ class Resources:
     vault: Vault
     root: Path
     background: Background = field(default_factory=Background)
+    starts: Turnstile = field(default_factory=Turnstile)
+    replies: Turnstile = field(default_factory=Turnstile)
+    """Apart from `starts`, so that new turns do not hold up those under way."""
     tracer: Tracer | None = field(init=False)
 
     def __post_init__(self) -> None:

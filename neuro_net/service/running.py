@@ -79,6 +79,7 @@ class RunningTurn:
     async def _work(self, work: Callable[["RunningTurn"], Awaitable[Final]]) -> None:
         run = self.run
         try:
+            await run.resources.starts.enter()
             with untraced():
                 final = await work(self)
         except TurnError as error:
