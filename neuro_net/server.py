@@ -9,6 +9,7 @@ import signal
 import sys
 import threading
 from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Self
@@ -111,6 +112,10 @@ def _allow_open_files() -> None:
 
 
 async def _serve(settings: Settings, announce: Callable[[str], None]) -> None:
+    # LangChain runs synchronous code here, where a few slow calls would fill the usual handful of threads.
+    asyncio.get_running_loop().set_default_executor(
+        ThreadPoolExecutor(settings.max_threads, "neuro-net-loop")
+    )
     async with Server.start(settings) as server:
         # What is loaded by now lives for good, so the collector need not look at it again.
         gc.freeze()

@@ -17,6 +17,7 @@ from neuro_net.config.settings import Settings
 from neuro_net.events import Progress
 from neuro_net.server import Server
 from neuro_net.service import stalls
+from neuro_net.testing import Call
 from neuro_net.v1.agents_pb2_grpc import AgentsStub
 
 STREAMS = 2000
@@ -105,3 +106,32 @@ async def test_a_client_that_stops_reading_is_let_go(project, endpoint, monkeypa
         # It can tell that it has missed the end.
         with pytest.raises((grpc.aio.AioRpcError, aiohttp.ClientPayloadError), match=r"unread|not completed"):
             [each async for each in events]
+
+
+MEETING = '''
+import asyncio
+import threading
+
+from neuro_net import tool
+
+everyone = threading.Barrier(40)
+
+
+@tool
+async def meet() -> str:
+    """Wait in a thread for the others."""
+    await asyncio.to_thread(everyone.wait, 20)
+    return "met"
+'''
+
+
+async def test_slow_work_in_asyncios_own_threads_does_not_queue(project, endpoint):
+    nodes = "agents = [{ name = a, instructions = a, tools = [meet] }, { name = meet, class = hall.meet }]"
+    project.write({"registries/main.hocon": nodes, "hall.py": MEETING})
+    endpoint.script = lambda request: request.results[0] if request.results else Call("meet")
+
+    async def answer():
+        return [each async for each in server.grpc("main", text="hi")][-1]["text"]
+
+    async with serving(project) as server:
+        assert await asyncio.gather(*(answer() for _ in range(40))) == ["met"] * 40
