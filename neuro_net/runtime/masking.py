@@ -22,7 +22,8 @@ def mask(text: str, secrets: Iterable[str]) -> str:
         hidden[match.end(1) : match.end()] = b"\1" * len(hidden[match.end(1) : match.end()])
     runs = re.finditer(rb"(\x01+)|\x00+", hidden[: len(text)])
     shown = "".join(MASK if run[1] else text[run.start() : run.end()] for run in runs)
-    return shown + "…" * (len(text) > MAX_TEXT)
+    # A log file in UTF-8 would lose the whole line to half a surrogate pair.
+    return shown.encode(errors="replace").decode() + "…" * (len(text) > MAX_TEXT)
 
 
 def strings_in(data: Any) -> Iterator[str]:
