@@ -51,7 +51,7 @@ async def test_a_sink_gets_the_text_and_the_caller_the_message(models, endpoint,
     host, seen = enter(), []
     endpoint.script = [Reply(chunks=["a ", "b"], calls=[Call("weather", {"town": "Oslo"})])]
     reply = await models.get(way).streaming_to(seen.append).bind_tools([weather]).ainvoke("hi")
-    assert (seen, reply.text, reply.type) == (["a ", "b"], "a b", "ai")
+    assert ("".join(seen), reply.text, reply.type) == ("a b", "a b", "ai")
     assert reply.tool_calls[0]["args"] == {"town": "Oslo"}
     assert host.usage[0][1].total_tokens == 15
 

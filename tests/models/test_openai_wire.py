@@ -175,6 +175,20 @@ def talking_to(models, serve):
     return talking_to
 
 
+async def test_what_has_arrived_goes_on_at_once_and_as_one(talking_to):
+    seen = asyncio.Queue()
+
+    async def answer(request, body):
+        response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+        await response.prepare(request)
+        await response.write(event({"content": "a "}) + event({"content": "b"}))
+        await response.write(event({"content": f" after '{await seen.get()}'"}, "stop"))
+        return response
+
+    model = await talking_to(answer)
+    assert (await model.streaming_to(seen.put_nowait).ainvoke("hi")).text == "a b after 'a b'"
+
+
 @pytest.mark.parametrize("seed", range(10))
 async def test_a_stream_may_be_split_anywhere(talking_to, seed):
     chance = random.Random(seed)
