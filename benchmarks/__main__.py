@@ -32,6 +32,7 @@ class Section:
 
 SECTIONS = {
     "beside_peers": Section(600),  # The first run installs the peers.
+    "cpu_shares": Section(),
     "protocols": Section(),
     "shipped": Section(),
     "sessions": Section(),

@@ -9,7 +9,9 @@ import sys
 import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Literal
 
+from benchmarks.workloads import Model
 from neuro_net.testing import Reply, Request, ScriptedEndpoint
 from neuro_net.testing.script import Step, improvise
 
@@ -26,9 +28,9 @@ def repeat(request: Request) -> Step:
 
 
 @contextmanager
-def model_apart() -> Iterator[None]:
+def model_apart(script: Literal["repeat", "workloads"] = "repeat") -> Iterator[None]:
     """Point OpenAI's clients at a scripted model whose CPU is another process's."""
-    command = [sys.executable, "-m", __name__]
+    command = [sys.executable, "-m", __name__, script]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as model:
         assert model.stdout
         url = model.stdout.readline().strip()
@@ -66,6 +68,6 @@ async def _idle() -> None:
 
 
 if __name__ == "__main__":
-    with ScriptedEndpoint(repeat, record=False) as endpoint:
+    with ScriptedEndpoint(repeat if sys.argv[1] == "repeat" else Model(), record=False) as endpoint:
         print(endpoint.url, flush=True)
         sys.stdin.read()

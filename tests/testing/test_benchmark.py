@@ -24,6 +24,7 @@ def around(page, section):
     ("section", "row"),
     [
         ("beside_peers", "| create_agent by hand |"),
+        ("cpu_shares", "| LangGraph |"),
         ("protocols", "| Against gRPC | 1.00 |"),
         ("shipped", "| Redaction, 40 KB |"),
         ("sessions", "| 200 sessions: listing all, s |"),
