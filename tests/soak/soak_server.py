@@ -65,13 +65,15 @@ class Served:
 
 
 @asynccontextmanager
-async def serving(project, *flags, prepare=None):
+async def serving(project, *flags, open_files=None):
     """The server must stop cleanly, and leave no alarm in its log."""
     log = project.root / "server.log"
     command = (sys.executable, "-m", "neuro_net", "serve", project.registries, "--grpc-port", "0", *flags)
+    if open_files:  # Not with preexec_fn, whose fork is unsafe beside gRPC's threads.
+        command = ("sh", "-c", f'ulimit -Sn {open_files} && exec "$@"', "sh", *command)
     with log.open("wb") as stream:
         process = await asyncio.create_subprocess_exec(
-            *command, stdout=asyncio.subprocess.PIPE, stderr=stream, preexec_fn=prepare
+            *command, stdout=asyncio.subprocess.PIPE, stderr=stream
         )
     try:
         words = (await process.stdout.readline()).decode().split()

@@ -25,12 +25,12 @@ STREAMS = 2000
 
 @pytest.fixture
 def many_files():
-    """Room for this process's own connections. Gives the hard limit."""
+    """Room for this process's own connections."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if 0 < hard < 4 * STREAMS:
         pytest.skip("the hard limit on open files is too low")
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 4 * STREAMS), hard))
-    yield hard
+    yield
     resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
 
 
@@ -49,12 +49,9 @@ async def test_open_streams_are_held_up_to_the_limit(project, endpoint, many_fil
     async def last_event(text):
         return [each async for each in getattr(server, port)("plain", text=text)][-1]
 
-    def usual_limit():
-        resource.setrlimit(resource.RLIMIT_NOFILE, (1024, many_files))
-
     endpoint.script = model
     project.write(soak_project.files())
-    async with serving(project, "--max-turns", str(STREAMS), prepare=usual_limit) as server:
+    async with serving(project, "--max-turns", str(STREAMS), open_files=1024) as server:
         idle = server.usage()
         turns = [asyncio.create_task(last_event(f"turn {number}")) for number in range(STREAMS)]
         arrived = asyncio.create_task(everyone.wait())
