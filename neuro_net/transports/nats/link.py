@@ -54,7 +54,7 @@ class Link:
         return await cls._connect(location, last)
 
     @classmethod
-    async def _connect(cls, location: Location, server: str) -> Self:
+    async def _connect(cls, location: Location, server: str, retries: int = 3) -> Self:
         link, options = cls(location), location.options()
         try:
             await link.nats.connect(
@@ -70,9 +70,13 @@ class Link:
             )
         except BaseException as error:
             await link.close()
-            if isinstance(error, Exception):
-                raise link._explained(link._fault or error) from None
-            raise
+            if not isinstance(error, Exception):
+                raise
+            fault = link._fault or error
+            # NATS hangs up on a login that it refuses, and the reset can overtake its reason.
+            if retries and isinstance(fault, ConnectionResetError):
+                return await cls._connect(location, server, retries - 1)
+            raise link._explained(fault) from None
         link.run(link._pump())
         link.run(link._beat())
         return link
